@@ -1,0 +1,31 @@
+BIN := .venv/bin
+export NO_GCE_CHECK := true
+
+.PHONY: setup demo lint test test-all lock
+
+setup: .venv/installed
+
+.venv/installed: setup.py scripts/setup.sh $(wildcard requirements/*.txt)
+	@bash scripts/setup.sh
+	@touch $@
+
+demo: setup
+	@$(BIN)/tfattnrec demo --root runs/demo
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -m "not slow"
+
+test-all: lint
+	$(BIN)/pytest
+
+# Keeps every pin that still fits setup.py. To upgrade one, delete its line first.
+COMPILE := .tools/uv/bin/uv pip compile --quiet setup.py --all-extras --no-header --no-annotate
+lock: setup
+	$(COMPILE) --python-version 3.10 --python-platform x86_64-manylinux_2_31 -o requirements/tfx-1.16.txt
+	$(COMPILE) --python-version 3.13 --python-platform x86_64-manylinux_2_39 -o requirements/tfx-1.21.txt

@@ -1,0 +1,51 @@
+"""Attention recommenders for TensorFlow: from a raw event log to answers over gRPC."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tfattnrec.errors import InputError, TrainingError
+from tfattnrec.keras_version import select_keras_2
+
+select_keras_2()
+
+if TYPE_CHECKING:
+    from tfattnrec import layers, metrics, models, optimizers
+    from tfattnrec.config import Config
+    from tfattnrec.estimator import Estimator
+    from tfattnrec.events import Events
+    from tfattnrec.export import publish
+    from tfattnrec.schema import Schema
+
+__all__ = [
+    "Config",
+    "Estimator",
+    "Events",
+    "InputError",
+    "Schema",
+    "TrainingError",
+    "layers",
+    "metrics",
+    "models",
+    "optimizers",
+    "publish",
+]
+
+_HOMES = {
+    "Config": "config",
+    "Estimator": "estimator",
+    "Events": "events",
+    "Schema": "schema",
+    "publish": "export",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import public names on first use, since TensorFlow takes seconds to load."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tfattnrec' has no attribute {name!r}")
+    module = importlib.import_module(f"tfattnrec.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,19 @@
+"""The one place that imports Keras and TFRS, and that touches a private TensorFlow API."""
+
+import tensorflow as tf
+import tensorflow_recommenders as tfrs
+import tf_keras as keras
+from tensorflow.python.autograph.core import config as autograph
+
+# Older TensorFlows rewrite Keras' own source on a first fit, which takes half a minute. Our code
+# never branches on a tensor, so it needs no rewriting either. Users' code is still converted.
+autograph.CONVERSION_RULES = (
+    autograph.DoNotConvert("tf_keras"),
+    autograph.DoNotConvert("tensorflow_recommenders"),
+    autograph.DoNotConvert("tfattnrec"),
+    *autograph.CONVERSION_RULES,
+)
+
+serializable = keras.saving.register_keras_serializable(package="tfattnrec")
+
+__all__ = ["keras", "serializable", "tf", "tfrs"]

@@ -1,0 +1,192 @@
+"""The settings that the estimator, the command line and the pipeline share."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+import yaml
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from tfattnrec.errors import InputError, suggest
+
+AUTO = "auto"
+PATH_KEYS = ("data", "validation", "test", "items", "users")
+
+Kind = Literal["categorical", "multi", "numeric", "vector"]
+NegativeSampling = Literal["uniform", "popularity"]
+Location = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
+Column = Annotated[str | None, BeforeValidator(lambda v: None if v in ("none", "None") else v)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+S = TypeVar("S", bound="Settings")
+
+
+class Settings(BaseModel):
+    """Frozen values, with unknown keys refused."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls: type[S], values: Mapping[str, Any]) -> S:
+        """Check the values, and report the first mistake as an `InputError`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(map(str, first["loc"]))
+            if first["type"] == "extra_forbidden":
+                hint = suggest(key, cls.model_fields) if len(first["loc"]) == 1 else ""
+                raise InputError(f"Unknown setting {key!r}. {hint}".strip()) from None
+            problem = first["msg"].removeprefix("Value error, ")
+            raise InputError(f"Setting {key!r} is {first['input']!r}: {problem}.") from None
+
+
+class FeatureConfig(Settings):
+    """A feature, written as `NAME`, `NAME:TYPE`, `NAME:TYPE:WIDTH` or a mapping."""
+
+    name: str = Field(min_length=1)
+    type: Kind | None = None
+    width: Annotated[int, Field(gt=0, le=4096)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if value.count(":") > 2:
+            raise ValueError(f"write NAME:TYPE:WIDTH, with TYPE one of {', '.join(get_args(Kind))}")
+        parts = zip(("name", "type", "width"), value.split(":"), strict=False)
+        return {key: part.strip() for key, part in parts if part}
+
+
+Features = Annotated[
+    tuple[FeatureConfig, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
+]
+
+
+class DataConfig(Settings):
+    """How a log becomes samples. `docs/configuration.md` explains every key."""
+
+    user: Column = AUTO
+    item: str = "item_id"
+    time: Column = AUTO
+    session: Column = AUTO
+    label: Column = AUTO
+    item_features: Features = ()
+    user_features: Features = ()
+    features: Features = ()
+    candidate_features: Features = ()
+    history_features: Features = ()
+    history_length: int = Field(50, gt=0, le=10_000)
+    split: tuple[Share, Share, Share] = (0.8, 0.1, 0.1)
+    min_count: PositiveInt = 2
+    hash_buckets: dict[str, PositiveInt] = Field(default_factory=dict)
+    negatives: int = Field(4, gt=0, le=1000)
+    negative_sampling: NegativeSampling = "uniform"
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    @field_validator("split")
+    @classmethod
+    def _adds_up(cls, split: tuple[float, ...]) -> tuple[float, ...]:
+        if abs(sum(split) - 1) > 1e-6:
+            raise ValueError("the three shares must add up to 1")
+        return split
+
+
+class PipelineConfig(Settings):
+    """When the pipeline pushes a model, and how it runs Beam."""
+
+    min_auc: float = Field(0.5, ge=0, le=1)
+    max_auc_drop: float = Field(0.01, ge=0, le=1)
+    beam_args: tuple[str, ...] = ()
+
+
+class Config(DataConfig):
+    """Everything that a training run needs."""
+
+    version: Literal[1] = 1
+    model: str = "din"
+    task: str | None = None
+    data: Location | None = None
+    validation: Location | None = None
+    test: Location | None = None
+    items: Location | None = None
+    users: Location | None = None
+    epochs: PositiveInt = 20
+    patience: NonNegativeInt = 2
+    batch_size: PositiveInt | None = None
+    learning_rate: PositiveFloat | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    pipeline: PipelineConfig = PipelineConfig()
+
+    def updated(self, changes: Mapping[str, Any]) -> "Config":
+        """A copy with changes. A dotted key reaches inside a group, as in `pipeline.min_auc`.
+
+        A key that is not one of ours is taken as an option of the model, which checks it.
+        """
+        values = self.model_dump()
+        for key, value in changes.items():
+            if key.partition(".")[0] not in values:
+                key = f"options.{key}"
+            group, _, inner = key.partition(".")
+            value = {inner: value} if inner else value
+            merge = isinstance(values[group], dict) and isinstance(value, Mapping)
+            values[group] = {**values[group], **value} if merge else value
+        return Config.parse(values)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Config":
+        """Read a YAML file. Paths in it are relative to the file."""
+        with _reading(path):
+            values = yaml.load(Path(path).read_bytes(), _UniqueKeyLoader) or {}
+        if not isinstance(values, dict):
+            raise InputError(f"{path} must hold settings, one `key: value` a line.")
+        for key in PATH_KEYS:
+            if isinstance(values.get(key), str):
+                values[key] = os.path.abspath(Path(path).parent / os.path.expanduser(values[key]))
+        return cls().updated({str(key): value for key, value in values.items()})
+
+    def with_absolute_paths(self) -> "Config":
+        """A copy that means the same from any working directory."""
+        paths = {key: getattr(self, key) for key in PATH_KEYS}
+        return self.updated({key: os.path.abspath(path) for key, path in paths.items() if path})
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def parse_value(text: str) -> Any:
+    """A value typed on the command line, read as it would be in a config file."""
+    with _reading(repr(text)):
+        return yaml.safe_load(text)
+
+
+@contextmanager
+def _reading(source: object) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"Cannot read {source}: {' '.join(str(error).split())}") from None
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """YAML lets a repeated key replace the first one silently."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for key in keys:
+            if keys.count(key) > 1:
+                raise yaml.YAMLError(f"the key {key!r} appears twice")
+        return super().construct_mapping(node, deep)

@@ -1,0 +1,1 @@
+"""Files to events, events to chunks, and chunks to batches of samples."""

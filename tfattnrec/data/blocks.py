@@ -1,0 +1,97 @@
+"""A block: chunks in memory, indexed so that any batch of samples can be cut from them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.data.hashing import mix
+from tfattnrec.data.histories import Histories
+from tfattnrec.data.negatives import NegativeSampler
+from tfattnrec.data.times import SECOND
+from tfattnrec.protocol import ABSENT
+from tfattnrec.schema import Feature, Scope
+
+Arrays = dict[str, np.ndarray]
+
+
+class Block:
+    """Methods take positions of events, and return the parts of a request under their names."""
+
+    def __init__(
+        self,
+        chunks: pd.DataFrame,
+        values: Mapping[str, np.ndarray],
+        features: Sequence[Feature],
+        history_length: int,
+        labels_known: bool,
+    ) -> None:
+        """`values` has each event's `user`, `item` (as a catalogue row) and features."""
+        self.chunks, self.values = chunks, values
+        self.labels = chunks["label"].to_numpy(np.int32)
+        self._features, self._labels_known = features, labels_known
+        self._chunk, self._time = chunks["chunk"].to_numpy(), chunks["time"].to_numpy()
+        self._histories = Histories(self._chunk, self._time, self.labels, history_length)
+        targets = np.flatnonzero(chunks["is_target"])
+        self.targets = targets[np.argsort(self.column("row", targets), kind="stable")]
+        """The positions of the samples, in the order of the log's rows."""
+
+    def column(self, name: str, events: np.ndarray) -> np.ndarray:
+        return self.chunks[name].to_numpy()[events]
+
+    def features(self, scope: Scope, events: np.ndarray) -> Arrays:
+        return {f.key: self.values[f.key][events] for f in self._features if f.scope == scope}
+
+    def request(self, targets: np.ndarray) -> Arrays:
+        """All that is known before each target: its user, context, time and history."""
+        history = self._history(self._histories.moment_start[targets], self._time[targets])
+        return {"user": self.values["user"][targets], **self.features("context", targets), **history}
+
+    def first_request(self, targets: np.ndarray) -> Arrays:
+        """The time and history at the first target of each target's user."""
+        return self._history(self._first_ends[self._starts[targets]], self.column("since", targets))
+
+    def negatives(self, targets: np.ndarray, sampler: NegativeSampler, epoch: int) -> np.ndarray:
+        """Catalogue rows [B, K] of items that are not in each target's chunk."""
+        positives = self.values["item"][targets]
+        events = mix(self.column("group", targets), self._time[targets], positives)
+        return sampler.draw(events, positives, self._is_in_chunk(targets), epoch)
+
+    def _history(self, ends: np.ndarray, times: np.ndarray) -> Arrays:
+        steps, mask = self._histories.cut(ends)
+        labels = self.labels[steps] * mask
+        return {
+            "time": times // SECOND,
+            "history": self.values["item"][steps] * mask,
+            "history_length": mask.sum(axis=1, dtype=np.int32),
+            "history_labels": labels if self._labels_known else np.full_like(labels, ABSENT),
+            "history_times": self._seconds[steps] * mask,
+            **self.features("history", np.where(mask, steps, steps[:, :1])),
+        }
+
+    def _is_in_chunk(self, targets: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        def check(items: np.ndarray) -> np.ndarray:
+            pairs = self._starts[targets, None] << 32 | items
+            nearest = np.searchsorted(self._pairs, pairs).clip(max=len(self._pairs) - 1)
+            return self._pairs[nearest] == pairs
+
+        return check
+
+    @property
+    def _starts(self) -> np.ndarray:
+        return self._histories.group_start
+
+    @cached_property
+    def _seconds(self) -> np.ndarray:
+        return self._time // SECOND
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        return np.unique(self._starts << 32 | self.values["item"])
+
+    @cached_property
+    def _first_ends(self) -> np.ndarray:
+        """At each chunk's start, the position of its first event that is not before `since`."""
+        earlier = self._starts[self._time < self.chunks["since"].to_numpy()]
+        return np.arange(len(self._starts)) + np.bincount(earlier, minlength=len(self._starts))

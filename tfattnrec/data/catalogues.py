@@ -1,0 +1,83 @@
+"""Collecting the users or items of a log, each with the one value of each fixed feature."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.data import cells
+from tfattnrec.data.log import as_column, from_column, is_missing, missing_values
+from tfattnrec.data.tables import Table
+from tfattnrec.errors import InputError
+from tfattnrec.schema import Catalogue, Feature
+
+
+class CatalogueBuilder:
+    """Takes batches of rows. Its memory grows with the ids, not with the rows."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        """`features` are those of one scope, starting with its id."""
+        self._id, *self._features = features
+        self._ids: set[str] = set()
+        self._known: dict[Feature, pd.DataFrame] = {}
+        self._settled: set[Feature] = set()
+
+    def add_side_table(self, tables: Sequence[Table]) -> None:
+        """A side table has the last word on its columns, so add it before the log."""
+        for table in tables:
+            for batch in table.batches():
+                self.add(table, batch)
+        self._settled = set(self._known)
+
+    def add(self, table: Table, batch: pd.DataFrame) -> None:
+        with cells.cells_of(table.name):
+            ids = cells.read_ids(batch[table.require(self._id.column)])
+            self._ids.update(pd.unique(ids))
+            for feature in self._features:
+                name = table.find(feature.column)
+                if name and feature not in self._settled:
+                    values = cells.read_feature(batch[name], feature)
+                    rows = {"id": ids, "value": as_column(values), "row": batch.index}
+                    stated = pd.DataFrame(rows).assign(table=table.name)[~is_missing(values)]
+                    self._merge(feature, stated)
+
+    def build(self) -> Catalogue:
+        ids = np.array(sorted(self._ids), dtype=object)
+        values = {self._id.key: ids}
+        for feature in self._features:
+            values[feature.key] = missing_values(feature, len(ids))
+            if feature in self._known:
+                known = self._known[feature]
+                positions = pd.Index(ids).get_indexer(known["id"])
+                values[feature.key][positions] = from_column(known["value"], feature)
+        return Catalogue.of(ids, values)
+
+    def _merge(self, feature: Feature, stated: pd.DataFrame) -> None:
+        is_vector = feature.kind == "vector"
+        stated["content"] = stated["value"].map(np.ndarray.tobytes) if is_vector else stated["value"]
+        known = pd.concat([self._known.get(feature), stated]).drop_duplicates(["id", "content"])
+        if (repeated := known["id"].duplicated()).any():
+            # Picking one value would hide a change, or let a later one leak into earlier samples.
+            second = known[repeated].iloc[0]
+            first = known[known["id"] == second["id"]].iloc[0]
+            scope = feature.scope
+            raise InputError(
+                f"{second['table']}, row {second['row']}, column {feature.column!r}: {scope} "
+                f"{second['id']!r} has {str(second['value'])!r} here but {str(first['value'])!r} in "
+                f"row {first['row']}, and {scope} features are fixed for each {scope}. Give one "
+                f"value for each in a table (--{scope}s) or, if it changes from row to row, use "
+                f"{'--candidate-feature' if scope == 'item' else '--feature'} {feature.column}."
+            )
+        self._known[feature] = known
+
+
+def extended(old: Catalogue, new: Catalogue, features: Sequence[Feature]) -> Catalogue:
+    """`old`, followed by the ids that only `new` has."""
+    added = ~pd.Index(new.id_array()).isin(old.id_array())
+    if not added.any():
+        return old
+    ids = np.concatenate([old.id_array(), new.id_array()[added]])
+    values = {f.key: np.concatenate([old.values(f), new.values(f)[added]]) for f in features}
+    zeros = (0,) * int(added.sum())
+    counts = {"events": old.events + zeros, "clicks": old.clicks + zeros}
+    return Catalogue.of(ids, values).model_copy(update=counts)

@@ -1,0 +1,197 @@
+"""Reading a column by its role: as ids, labels, numbers, lists or vectors."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.errors import InputError
+from tfattnrec.protocol import as_id, join_values
+from tfattnrec.schema import Feature, Label
+
+LABEL_WORDS = {
+    **dict.fromkeys(["1", "+1", "1.0", "+1.0", "true", "t", "yes", "y"], 1),
+    **dict.fromkeys(["0", "-1", "0.0", "-1.0", "false", "f", "no", "n"], 0),
+}
+MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+COMPARISONS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    "=": operator.eq,
+}
+UNLABELLED = -1
+
+# 1,234 is left out: its comma may as well group thousands.
+_DECIMAL_COMMA = r"^([+-]?\d+),(\d{1,2}|\d{4,})$|^([+-]?0),(\d{3})$"
+
+
+class CellError(Exception):
+    """A cell that cannot be read. Only the caller knows which table it is in."""
+
+    def __init__(self, column: pd.Series, position: int, problem: str) -> None:
+        value = column.iloc[position]
+        shown = "the cell is empty" if _is_blank(value) else f"found {str(value)[:80]!r}"
+        super().__init__(
+            f"row {column.index[position]}, column {column.name!r}: {shown}, but {problem}."
+        )
+
+
+@contextmanager
+def cells_of(table_name: str) -> Iterator[None]:
+    """Turn a bad cell into a message that says where it is."""
+    try:
+        yield
+    except CellError as error:
+        raise InputError(f"{table_name}, {error}") from None
+
+
+def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
+    if bad.any():
+        raise CellError(column, int(bad.argmax()), problem)
+
+
+def holds_lists(column: pd.Series) -> bool:
+    if column.dtype != object:
+        return False
+    present = column.dropna()
+    return len(present) > 0 and isinstance(present.iloc[0], list | tuple | set | np.ndarray)
+
+
+def read_text(column: pd.Series) -> np.ndarray:
+    """Each cell as an id; "" where it is empty."""
+    if holds_lists(column):
+        refuse(column, column.notna().to_numpy(), "a single value is expected, not a list")
+    return np.array(_each(column, as_id), dtype=object)
+
+
+def read_ids(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind == "f":
+        exact = 2.0 ** (np.finfo(getattr(column.dtype, "numpy_dtype", column.dtype)).nmant + 1)
+        too_long = np.abs(column.to_numpy(float, na_value=np.nan)) > exact
+        refuse(column, too_long, "a float this large has lost digits. Read the column as text")
+    ids = read_text(column)
+    refuse(column, ids == "", "every row needs an id")
+    return ids
+
+
+def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The cells as floats (NaN if missing or unreadable), and which of them are unreadable."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan), np.zeros(len(column), bool)
+    codes, distinct = pd.factorize(read_text(column))
+    text = pd.Series(distinct, dtype=object)
+    numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    odd = text[numbers.isna()]
+    with_points = odd.str.replace(_DECIMAL_COMMA, r"\1\3.\2\4", regex=True)
+    numbers[odd.index] = pd.to_numeric(with_points, errors="coerce")
+    unreadable = numbers.isna() & ~odd.str.lower().isin(MISSING_WORDS).reindex(
+        text.index, fill_value=True
+    )
+    return numbers.to_numpy()[codes], unreadable.to_numpy(bool)[codes]
+
+
+def read_numbers(column: pd.Series) -> np.ndarray:
+    numbers, unreadable = to_numbers(column)
+    problem = "a finite number is expected, written like 1234.5"
+    refuse(column, unreadable | (np.abs(numbers) > 1e30), problem)
+    return numbers
+
+
+def read_labels(column: pd.Series, label: Label, required: bool = True) -> np.ndarray:
+    """1 or 0 for each cell, or `UNLABELLED` for an empty one if labels are not required."""
+    text = pd.Series(read_text(column), dtype=object)
+    blank = (text == "").to_numpy()
+    if label.operator is None:
+        labels = np.array(_each(text, lambda cell: LABEL_WORDS.get(str(cell).lower(), -1)))
+        refuse(
+            column,
+            (labels < 0) & ~blank,
+            "a label is 0 or 1, true or false, or yes or no. To derive one, give a comparison "
+            f'such as --label "{label.column}>=4" or --label "{label.column}==click"',
+        )
+    elif _is_number(str(label.value)):
+        numbers = read_numbers(column)
+        labels = COMPARISONS[label.operator](numbers, float(str(label.value)))
+        blank = np.isnan(numbers)
+    else:
+        labels = COMPARISONS[label.operator](text.str.lower(), str(label.value).lower()).to_numpy()
+    if required:
+        refuse(column, blank, "every row needs a label")
+    return np.where(blank, UNLABELLED, labels).astype(np.int8)
+
+
+def parse_label(rule: str) -> Label:
+    """`clicked` names a column, and `rating>=4` or `event==click` derives a label from one."""
+    match = re.fullmatch(rf"(.+?)\s*({'|'.join(COMPARISONS)})\s*(.+)", rule.strip())
+    if not match:
+        return Label(column=rule)
+    label = Label(column=match[1], operator=match[2], value=match[3].strip("'\""))
+    is_equality = match[2] in ("=", "==", "!=") and match[3][0] not in "<>="
+    if not is_equality and not _is_number(str(label.value)):
+        raise InputError(f'Cannot read the label {rule!r}. Write it like "rating>=4".')
+    return label
+
+
+def read_feature(column: pd.Series, feature: Feature) -> np.ndarray:
+    """A feature's raw values: text, or float32 with NaN where one is missing."""
+    if feature.kind == "categorical":
+        return read_text(column)
+    if feature.kind == "multi":
+        return np.array(_each(column, join_values), dtype=object)
+    if feature.kind == "numeric":
+        return read_numbers(column).astype(np.float32)
+    vectors = read_vectors(column)
+    sizes = np.array([len(vector) for vector in vectors])
+    refuse(column, (sizes > 0) & (sizes != feature.size), f"{feature.size} numbers are expected")
+    values = np.full((len(column), feature.size), np.nan, np.float32)
+    values[sizes > 0] = np.reshape([v for v in vectors if len(v)], (-1, feature.size))
+    return values
+
+
+def read_vectors(column: pd.Series) -> list[np.ndarray]:
+    return _each(column, _as_vector)
+
+
+def _as_vector(cell: Any) -> np.ndarray:
+    if isinstance(cell, str):
+        cell = re.findall(r"[^\s,;|\[\]()]+", cell)
+    try:
+        vector = np.array([] if cell is None else cell, np.float32)
+    except (TypeError, ValueError):
+        vector = np.array(np.inf)
+    if vector.ndim != 1 or np.isinf(vector).any():
+        raise InputError("a vector is a list of finite numbers, such as 0.1|0.2|0.3")
+    return vector
+
+
+def _each(column: pd.Series, read: Callable[[Any], Any]) -> Any:
+    """Read every cell, but each distinct value only once. A missing cell is read as None."""
+    if holds_lists(column):
+        codes = np.where(column.isna(), -1, np.arange(len(column)))
+        distinct = column.where(column.notna(), None)
+    else:
+        codes, distinct = pd.factorize(column)
+    results = np.empty(len(distinct) + 1, object)
+    results[-1] = read(None)
+    for code, value in enumerate(distinct):
+        try:
+            results[code] = read(value)
+        except InputError as error:
+            raise CellError(column, int(np.argmax(codes == code)), str(error)) from None
+    return results[codes]
+
+
+def _is_number(text: str) -> bool:
+    return re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) is not None
+
+
+def _is_blank(value: Any) -> bool:
+    return np.ndim(value) == 0 and (pd.isna(value) or str(value).strip() == "")

@@ -1,0 +1,126 @@
+"""Fitting a schema to statistics of the training part, from pandas or from TFX Transform."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.backend import tf
+from tfattnrec.config import DataConfig
+from tfattnrec.data.encoding import Lookup
+from tfattnrec.data.log import from_column
+from tfattnrec.data.survey import Survey
+from tfattnrec.errors import InputError, suggest
+from tfattnrec.protocol import SEPARATOR
+from tfattnrec.schema import EVENT_SCOPES, FIRST_ID, Catalogue, Feature, Schema, Table
+
+Moments = tuple[np.ndarray, np.ndarray]
+"""The mean and the variance of each component, over the values that are present."""
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Taken once per training event."""
+
+    counts: dict[str, pd.Series]
+    """The events of each raw value, for `user`, `item` and each text feature of an event."""
+    clicks: dict[str, pd.Series]
+    """The clicks of each `user` and `item`."""
+    moments: dict[str, Moments]
+    """For each numeric feature of an event."""
+
+    @classmethod
+    def of(cls, events: pd.DataFrame, features: Sequence[Feature]) -> "Statistics":
+        features = [feature for feature in features if feature.scope in EVENT_SCOPES]
+        text = ["user", "item", *(feature.key for feature in features if feature.is_text)]
+        clicked = events[events["label"] == 1]
+        return cls(
+            counts={key: events[key].value_counts() for key in text},
+            clicks={key: clicked[key].value_counts() for key in ("user", "item")},
+            moments={
+                f.key: _moments(from_column(events[f.key], f), np.ones(len(events)))
+                for f in features
+                if not f.is_text
+            },
+        )
+
+
+def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Schema:
+    buckets = hash_buckets(survey.features, config)
+    catalogues = {
+        "user": _counted(survey.users, statistics, "user"),
+        "item": _counted(survey.items, statistics, "item"),
+    }
+    features, tables = [], {}
+    for feature in survey.features:
+        # A user's or an item's feature occurs as often as its owner does.
+        owners = catalogues.get(feature.scope)
+        if feature.is_text:
+            counts = (
+                pd.Series(owners.events, owners.values(feature))
+                if owners
+                else statistics.counts[feature.key]
+            )
+            tables[feature.key] = _table(feature, counts, config.min_count, buckets.get(feature))
+            features.append(feature.model_copy(update={"table": feature.key}))
+        else:
+            mean, variance = (
+                _moments(owners.values(feature), np.array(owners.events))
+                if owners
+                else statistics.moments[feature.key]
+            )
+            std = np.sqrt(np.maximum(variance, 0))
+            std = np.where(std > 1e-6 * np.abs(mean), std, 1.0)
+            fitted = {"mean": tuple(mean.tolist()), "std": tuple(std.tolist())}
+            features.append(feature.model_copy(update=fitted))
+    return Schema(
+        columns=survey.columns,
+        features=tuple(features),
+        tables=tables,
+        users=catalogues["user"],
+        items=catalogues["item"],
+        history_length=config.history_length,
+        negatives=0 if survey.columns.label else config.negatives,
+        negative_sampling=config.negative_sampling,
+    )
+
+
+def hash_buckets(features: Sequence[Feature], config: DataConfig) -> dict[Feature, int]:
+    """The features that are to be hashed, with their numbers of buckets."""
+    known = [feature.column for feature in features if feature.is_text]
+    wanted = {name.casefold(): count for name, count in config.hash_buckets.items()}
+    for name in sorted(wanted.keys() - {column.casefold() for column in known}):
+        raise InputError(f"`hash_buckets` names no categorical column {name!r}. {suggest(name, known)}")
+    return {f: wanted[f.column.casefold()] for f in features if f.column.casefold() in wanted}
+
+
+def _counted(catalogue: Catalogue, statistics: Statistics, key: str) -> Catalogue:
+    def per_id(counts: pd.Series) -> tuple[int, ...]:
+        return tuple(counts.reindex(catalogue.id_array(), fill_value=0).astype(int).tolist())
+
+    counts = {"events": per_id(statistics.counts[key]), "clicks": per_id(statistics.clicks[key])}
+    return catalogue.model_copy(update=counts)
+
+
+def _table(feature: Feature, counts: pd.Series, min_count: int, buckets: int | None) -> Table:
+    frame = pd.DataFrame({"value": counts.index.to_numpy(object), "count": counts.to_numpy(int)})
+    if feature.kind == "multi":
+        frame = frame.assign(value=frame["value"].str.split(SEPARATOR)).explode("value")
+    frame = frame[frame["value"] != ""].groupby("value", as_index=False)["count"].sum()
+    if buckets:
+        rows = Lookup(None, buckets)(tf.constant(frame["value"].to_numpy(object), tf.string))
+        totals = np.bincount(rows.numpy() - FIRST_ID, frame["count"], minlength=buckets)
+        return Table(values=None, counts=tuple(totals.astype(int).tolist()), width=feature.width)
+    kept = frame[frame["count"] >= min_count].sort_values("count", ascending=False, kind="stable")
+    return Table(
+        values=tuple(kept["value"]), counts=tuple(kept["count"].tolist()), width=feature.width
+    )
+
+
+def _moments(values: np.ndarray, weights: np.ndarray) -> Moments:
+    values = values.reshape(len(values), -1).astype(np.float64)
+    weights = ~np.isnan(values) * weights[:, None]
+    values, total = np.nan_to_num(values), np.maximum(weights.sum(axis=0), 1)
+    mean = (weights * values).sum(axis=0) / total
+    return mean, (weights * (values - mean) ** 2).sum(axis=0) / total

@@ -1,0 +1,140 @@
+"""An event log: tables whose columns have roles, read as batches of events."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.config import AUTO, DataConfig
+from tfattnrec.data import cells, roles
+from tfattnrec.data.tables import Source, Table, open_tables
+from tfattnrec.data.times import read_times
+from tfattnrec.errors import InputError
+from tfattnrec.schema import EVENT_SCOPES, Columns, Feature, Scope
+
+PARTS = ("train", "validation", "test")
+UNASSIGNED = -1
+ROWS_PER_TABLE = 2**40
+"""An event's `row` is its table's number times this, plus its row in that table."""
+
+
+@dataclass(frozen=True)
+class Log:
+    """The tables of a log, and what their columns mean."""
+
+    tables: Sequence[Table]
+    parts: Sequence[int]
+    """For each table, the part that it was given as, or `UNASSIGNED` if it is to be split."""
+    side_tables: dict[Scope, Sequence[Table]]
+    columns: Columns
+    features: Sequence[Feature]
+
+    @classmethod
+    def open(
+        cls,
+        data: Source,
+        config: DataConfig,
+        validation: Source | None = None,
+        test: Source | None = None,
+        items: Source | None = None,
+        users: Source | None = None,
+    ) -> "Log":
+        wanted = roles.wanted_names(config)
+        given = [
+            (table, part)
+            for source, part in ((data, UNASSIGNED), (validation, 1), (test, 2))
+            if source is not None
+            for table in open_tables(source, wanted)
+        ]
+        tables, parts = zip(*given, strict=True)
+        sides: dict[Scope, Source | None] = {"item": items, "user": users}
+        side_tables: dict[Scope, Sequence[Table]] = {
+            scope: open_tables(source, wanted)
+            for scope, source in sides.items()
+            if source is not None
+        }
+        columns = roles.find_columns(tables[0], config)
+        features = roles.find_features(config, columns, tables, side_tables)
+        if columns.label is None and config.label == AUTO:
+            used = [columns.time, *(feature.column for feature in features)]
+            roles.check_no_label_is_overlooked(tables, used)
+        if columns.label is None and config.candidate_features:
+            raise InputError(
+                "Candidate features need a log with labels: a sampled negative has none."
+            )
+        return cls(tables, parts, side_tables, columns, features)
+
+    def read(self, number: int) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """One table in batches, each as it was given and as events."""
+        table = self.tables[number]
+        for batch in table.batches():
+            events = read_events(table, batch, self.columns, self.features)
+            yield batch, events.assign(
+                row=events["row"] + number * ROWS_PER_TABLE, part=np.int8(self.parts[number])
+            )
+
+    def original_rows(self, rows: np.ndarray) -> pd.DataFrame:
+        """The given rows as the user wrote them, under the first table's column names."""
+        found = []
+        for number in np.unique(rows // ROWS_PER_TABLE):
+            table = self.tables[number]
+            names = {table.find(name): name for name in self.tables[0].columns if name}
+            for batch in table.batches():
+                batch.index = batch.index + number * ROWS_PER_TABLE
+                found.append(batch[batch.index.isin(rows)].rename(columns=names))
+        return pd.concat(found).loc[rows].reset_index(drop=True)
+
+
+def read_events(
+    table: Table,
+    batch: pd.DataFrame,
+    columns: Columns,
+    features: Sequence[Feature],
+    labels_required: bool = True,
+) -> pd.DataFrame:
+    """A batch with our own column names and types. An absent role gets a neutral value."""
+
+    def column(name: str) -> pd.Series:
+        return batch[table.require(name)]
+
+    with cells.cells_of(table.name):
+        events = {
+            "row": batch.index.to_numpy(np.int64),
+            "user": cells.read_ids(column(columns.user)) if columns.user else "",
+            "item": cells.read_ids(column(columns.item)),
+            "time": read_times(column(columns.time)) if columns.time else np.int64(0),
+            "label": (
+                cells.read_labels(column(columns.label.column), columns.label, labels_required)
+                if columns.label
+                else np.int8(1)
+            ),
+        }
+        for feature in features:
+            if feature.scope in EVENT_SCOPES:
+                events[feature.key] = as_column(cells.read_feature(column(feature.column), feature))
+    return pd.DataFrame(events)
+
+
+def as_column(values: np.ndarray) -> np.ndarray | list[np.ndarray]:
+    """Raw values in a form that a DataFrame can hold, with a vector in one cell."""
+    return list(values) if values.ndim > 1 else values
+
+
+def from_column(column: pd.Series, feature: Feature) -> np.ndarray:
+    """The inverse of `as_column`."""
+    if feature.is_text:
+        return column.to_numpy(object)
+    return np.array(column.tolist(), np.float32).reshape(-1, *feature.shape)
+
+
+def missing_values(feature: Feature, count: int) -> np.ndarray:
+    if feature.is_text:
+        return np.full(count, "", object)
+    return np.full((count, *feature.shape), np.nan, np.float32)
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    if values.dtype == object:
+        return values == ""
+    return np.isnan(values).all(axis=tuple(range(1, values.ndim)))

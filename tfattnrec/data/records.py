@@ -1,0 +1,122 @@
+"""Chunks as TFRecord files of tf.Example, one chunk a record.
+
+A record lists its targets under their own names and its other events under `lead_<name>`, so
+that whatever counts a record's plain features counts every event once.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.backend import tf
+from tfattnrec.data.log import as_column, from_column, missing_values
+from tfattnrec.schema import EVENT_SCOPES, Feature
+
+BLOCK_EVENTS = 1_000_000
+"""About this many events are in memory at once, and are shuffled together."""
+
+_CHUNKS_PER_READ = 256
+_HISTORY_COLUMNS = {"item": tf.string, "time": tf.int64, "label": tf.int64}
+_TARGET_COLUMNS = _HISTORY_COLUMNS | {
+    "user": tf.string,
+    **dict.fromkeys(
+        ["step", "row", "group", "period", "since", "earlier_events", "earlier_clicks"], tf.int64
+    ),
+}
+
+
+def to_example(values: Mapping[str, np.ndarray]) -> bytes:
+    """Arrays of text, whole numbers or floats as a serialised tf.Example."""
+    example = tf.train.Example()
+    for name, array in values.items():
+        feature, flat = example.features.feature[name], np.ravel(array).tolist()
+        if array.dtype.kind in "OU":
+            feature.bytes_list.value.extend(text.encode() for text in flat)
+        elif array.dtype.kind == "f":
+            feature.float_list.value.extend(flat)
+        else:
+            feature.int64_list.value.extend(flat)
+    return example.SerializeToString(deterministic=True)
+
+
+def to_records(chunks: pd.DataFrame, features: Sequence[Feature]) -> Iterator[bytes]:
+    chunks = chunks.assign(step=chunks.groupby("chunk").cumcount())
+    arrays = {name: chunks[name].to_numpy() for name in _TARGET_COLUMNS}
+    arrays |= {f.key: from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES}
+    lead_names = [*_HISTORY_COLUMNS, *(f.key for f in features if f.scope == "history")]
+    is_target = chunks["is_target"].to_numpy()
+    for events in chunks.groupby("chunk").indices.values():
+        targets, lead = events[is_target[events]], events[~is_target[events]]
+        yield to_example(
+            {name: array[targets] for name, array in arrays.items()}
+            | {f"lead_{name}": arrays[name][lead] for name in lead_names}
+        )
+
+
+def record_spec(features: Sequence[Feature]) -> dict[str, tf.DType]:
+    """The names and types in a record."""
+    types = {
+        f: tf.string if f.is_text else tf.float32 for f in features if f.scope in EVENT_SCOPES
+    }
+    lead = _HISTORY_COLUMNS | {f.key: dtype for f, dtype in types.items() if f.scope == "history"}
+    return (
+        _TARGET_COLUMNS
+        | {feature.key: dtype for feature, dtype in types.items()}
+        | {f"lead_{name}": dtype for name, dtype in lead.items()}
+    )
+
+
+def read_blocks(
+    files: Sequence[str], features: Sequence[Feature], rng: np.random.Generator | None = None
+) -> Iterator[pd.DataFrame]:
+    """Stream gzip files of records as frames of chunks, in a random order if given `rng`."""
+    records = tf.data.Dataset.from_tensor_slices(rng.permutation(files) if rng else files)
+    records = records.interleave(
+        lambda file: tf.data.TFRecordDataset(file, "GZIP"), cycle_length=16 if rng else 1
+    )
+    if rng:
+        records = records.shuffle(8 * _CHUNKS_PER_READ, seed=int(rng.integers(1, 2**31)))
+    spec = {name: tf.io.RaggedFeature(dtype) for name, dtype in record_spec(features).items()}
+    parsed = records.batch(_CHUNKS_PER_READ).map(lambda batch: tf.io.parse_example(batch, spec))
+
+    pending: list[pd.DataFrame] = []
+    for number, batch in enumerate(parsed):
+        pending.append(_to_chunks(batch, features, first_chunk=number * _CHUNKS_PER_READ))
+        if sum(map(len, pending)) >= BLOCK_EVENTS:
+            yield pd.concat(pending, ignore_index=True)
+            pending = []
+    if pending:
+        yield pd.concat(pending, ignore_index=True)
+
+
+def _to_chunks(
+    batch: Mapping[str, tf.RaggedTensor], features: Sequence[Feature], first_chunk: int
+) -> pd.DataFrame:
+    def flat(name: str) -> np.ndarray:
+        values = batch[name].values.numpy()
+        if values.dtype != object:
+            return values
+        codes, distinct = pd.factorize(values)
+        return np.array([text.decode() for text in distinct], dtype=object)[codes]
+
+    targets = batch["item"].row_lengths().numpy()
+    sizes = targets + batch["lead_item"].row_lengths().numpy()
+    is_target = np.zeros(sizes.sum(), bool)
+    is_target[np.repeat(np.cumsum(sizes) - sizes, targets) + flat("step")] = True
+    first_targets = np.repeat(np.cumsum(targets) - targets, sizes)
+
+    def merged(name: str, values: np.ndarray) -> np.ndarray:
+        values[is_target] = flat(name).reshape(-1, *values.shape[1:])
+        if f"lead_{name}" in batch:
+            values[~is_target] = flat(f"lead_{name}").reshape(-1, *values.shape[1:])
+        return values
+
+    # Lead-in events start as copies of their chunk's first target: same user, group and since.
+    columns = {name: merged(name, flat(name)[first_targets]) for name in _TARGET_COLUMNS}
+    for feature in features:
+        if feature.scope in EVENT_SCOPES:
+            values = merged(feature.key, missing_values(feature, len(is_target)))
+            columns[feature.key] = as_column(values)
+    chunk = first_chunk + np.repeat(np.arange(len(sizes)), sizes)
+    return pd.DataFrame(columns | {"chunk": chunk, "is_target": is_target})

@@ -1,0 +1,118 @@
+"""One part of a log as a source of batches, whether it is in memory or streamed from files."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.backend import tf
+from tfattnrec.data.blocks import Block
+from tfattnrec.data.encoding import Encoder, look_up
+from tfattnrec.data.log import from_column
+from tfattnrec.data.records import read_blocks
+from tfattnrec.errors import InputError
+from tfattnrec.schema import EVENT_SCOPES, Schema
+
+Batch = tuple[dict[str, Any], np.ndarray]
+
+
+class Samples:
+    """Holds events, and cuts samples from them a batch at a time. Each task has a subclass."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        chunks: pd.DataFrame | Sequence[str],
+        *,
+        training: bool = False,
+        seed: int = 0,
+        labels_known: bool = True,
+    ) -> None:
+        """`chunks` is a frame of them, or the names of files of records."""
+        self.schema, self.training, self.seed = schema, training, seed
+        self._chunks = chunks
+        self._labels_known = labels_known and schema.columns.label is not None
+        self._encoder = Encoder(schema, schema.of(*EVENT_SCOPES))
+
+    def cut(self, block: Block, targets: np.ndarray, epoch: int) -> Batch:
+        """The model's inputs and labels for some of a block's targets."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return self._size
+
+    def dataset(self, batch_size: int, shuffle: bool | None = None) -> tf.data.Dataset:
+        """Batches of `(inputs, labels)` for `fit`, `evaluate` and `predict`.
+
+        The training part gets a new order and new negatives on every pass. The other parts are
+        always the same, and keep the order of the log's rows.
+        """
+        if batch_size < 1:
+            raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+        shuffled = self.training if shuffle is None else shuffle
+        epochs = itertools.count()
+        signature = tf.nest.map_structure(
+            lambda array: tf.TensorSpec([None] * array.ndim, array.dtype),
+            next(self.batches(1)),
+        )
+        batches = tf.data.Dataset.from_generator(
+            lambda: self.batches(batch_size, next(epochs) if self.training else 0, shuffled),
+            output_signature=signature,
+        )
+        steps = tf.data.experimental.assert_cardinality(math.ceil(len(self) / batch_size))
+        return batches.apply(steps).prefetch(2)
+
+    def batches(self, batch_size: int, epoch: int = 0, shuffle: bool = False) -> Iterator[Batch]:
+        """One pass as NumPy arrays. Only the last batch may be short."""
+        rng = np.random.default_rng([self.seed, epoch]) if shuffle else None
+        unfinished: Batch | None = None
+        for block in self.blocks(rng):
+            targets = rng.permutation(np.sort(block.targets)) if rng else block.targets
+            while len(targets):
+                room = batch_size - (len(unfinished[1]) if unfinished else 0)
+                batch, targets = self.cut(block, targets[:room], epoch), targets[room:]
+                if unfinished:
+                    batch = tf.nest.map_structure(_stack, unfinished, batch)
+                unfinished = batch if len(batch[1]) < batch_size else None
+                if not unfinished:
+                    yield batch
+        if unfinished:
+            yield unfinished
+
+    def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
+        if isinstance(self._chunks, pd.DataFrame):
+            return iter([self._only_block])
+        return map(self._encode, read_blocks(self._chunks, self.schema.features, rng))
+
+    @cached_property
+    def _only_block(self) -> Block:
+        return self._encode(self._chunks)
+
+    @cached_property
+    def _size(self) -> int:
+        return sum(len(block.targets) for block in self.blocks())
+
+    def _encode(self, chunks: pd.DataFrame) -> Block:
+        schema, encoder = self.schema, self._encoder
+        values = {
+            "user": look_up(encoder.users, chunks["user"]),
+            "item": look_up(encoder.items, chunks["item"]),
+        }
+        for feature in schema.of(*EVENT_SCOPES):
+            values[feature.key] = encoder.array(feature, from_column(chunks[feature.key], feature))
+        return Block(chunks, values, schema.features, schema.history_length, self._labels_known)
+
+
+def _stack(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Join two batches of one input, padding their inner axes to the same size."""
+    shape = np.maximum(first.shape, second.shape)
+    return np.concatenate(
+        [
+            np.pad(array, [(0, 0), *((0, extra) for extra in (shape - array.shape)[1:])])
+            for array in (first, second)
+        ]
+    )

@@ -1,0 +1,175 @@
+"""Tables from files and DataFrames, read in batches and not yet interpreted."""
+
+import csv
+import glob
+import io
+import itertools
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tfattnrec.errors import InputError, suggest
+from tfattnrec.folders import PathLike, local_path
+
+Source = pd.DataFrame | PathLike
+
+BATCH_ROWS = 500_000
+SEPARATORS = ",\t;|"
+HEADER_SEARCH_ROWS = 30
+
+
+class Table:
+    """Named columns, and rows whose index is the row number that messages quote."""
+
+    name: str
+    columns: list[str]
+
+    def batches(self) -> Iterator[pd.DataFrame]:
+        raise NotImplementedError
+
+    def find(self, column: str) -> str | None:
+        """The table's own spelling of a column, which may differ in letter case."""
+        matches = [name for name in self.columns if name == column]
+        matches = matches or [name for name in self.columns if _fold(name) == _fold(column)]
+        if len(matches) > 1:
+            raise InputError(f"{self.name} has more than one column called {column!r}.")
+        return matches[0] if matches else None
+
+    def require(self, column: str) -> str:
+        found = self.find(column)
+        if found is None:
+            raise InputError(
+                f"{self.name} has no column {column!r}. {suggest(column, self.columns)}"
+            )
+        return found
+
+
+class FrameTable(Table):
+    """Rows are numbered from 0, as `iloc` does."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.name = "The DataFrame"
+        self.columns = [str(column) for column in frame.columns]
+        self._frame = frame
+
+    def batches(self) -> Iterator[pd.DataFrame]:
+        for start in range(0, len(self._frame), BATCH_ROWS):
+            yield _numbered(self._frame.iloc[start : start + BATCH_ROWS], self.columns, start)
+
+
+class ParquetTable(Table):
+    """Rows are numbered from 1."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        with _reading(self.name):
+            self.columns = pq.read_schema(path).names
+
+    def batches(self) -> Iterator[pd.DataFrame]:
+        with _reading(self.name), pq.ParquetFile(self.name) as file:
+            for number, batch in enumerate(file.iter_batches(BATCH_ROWS)):
+                # Whole numbers with gaps would become floats, which lose digits.
+                frame = batch.to_pandas(integer_object_nulls=True, ignore_metadata=True)
+                yield _numbered(frame, self.columns, 1 + number * BATCH_ROWS)
+
+
+class TextTable(Table):
+    """Separated text. Every cell stays text, and rows are numbered as a spreadsheet does."""
+
+    def __init__(self, path: Path, wanted: Iterable[str]) -> None:
+        self.name = str(path)
+        with self._open() as text:
+            lines = list(itertools.islice(text, HEADER_SEARCH_ROWS))
+            if not "".join(lines).strip():
+                raise InputError(f"{self.name} is empty.")
+            self._header_row, self._separator, self.columns = _find_header(lines, wanted)
+
+    def batches(self) -> Iterator[pd.DataFrame]:
+        with self._open() as text:
+            # The header is read as a row, so that pandas refuses any row with more cells than it.
+            reader = pd.read_csv(
+                text,
+                sep=self._separator,
+                skiprows=self._header_row - 1,
+                header=None,
+                dtype=object,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                chunksize=BATCH_ROWS,
+            )
+            for batch in reader:
+                batch = _numbered(batch, self.columns, batch.index[0] + self._header_row)
+                batch = _without_empty_rows(batch.loc[self._header_row + 1 :])
+                if len(batch):
+                    yield batch
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        with _reading(self.name), pa.input_stream(self.name) as stream:
+            yield io.TextIOWrapper(stream, encoding="utf-8-sig")
+
+
+def open_tables(source: Source, wanted: Sequence[str]) -> list[Table]:
+    """The tables in a DataFrame, a file, a folder or a glob. `wanted` helps to find headers."""
+    if isinstance(source, pd.DataFrame):
+        return [FrameTable(source)]
+    path = local_path(source)
+    if path.is_dir():
+        paths = [file for file in path.iterdir() if file.is_file() and file.name[0] not in "._"]
+    else:
+        paths = [path] if path.exists() else [Path(match) for match in glob.glob(str(path))]
+    if not paths:
+        raise InputError(f"There is no file at {source}.")
+    return [
+        ParquetTable(path) if path.suffix.lower() in (".parquet", ".pq") else TextTable(path, wanted)
+        for path in sorted(paths)
+    ]
+
+
+def _find_header(lines: list[str], wanted: Iterable[str]) -> tuple[int, str, list[str]]:
+    """The row and separator that give the most wanted columns, and then the most columns."""
+    folded = {_fold(column) for column in wanted}
+    readings = [
+        (row, separator, [cell.strip() for cell in cells])
+        for row, line in enumerate(lines, start=1)
+        for separator in SEPARATORS
+        for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
+    ]
+    return max(readings, key=lambda r: (len(folded & set(map(_fold, r[2]))), len(r[2])))
+
+
+def _without_empty_rows(batch: pd.DataFrame) -> pd.DataFrame:
+    empty = batch
+    for position in range(batch.shape[1]):
+        empty = empty[empty.iloc[:, position].str.strip() == ""]
+    return batch.drop(empty.index) if len(empty) else batch
+
+
+def _numbered(frame: pd.DataFrame, columns: list[str], first_row: int) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    frame.columns, frame.index = columns, pd.RangeIndex(first_row, first_row + len(frame))
+    return frame
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise InputError(
+            f"{name} is not UTF-8 text. Save it as UTF-8 CSV, or as Parquet (*.parquet)."
+        ) from None
+    except (OSError, zlib.error, csv.Error, pd.errors.ParserError, pa.ArrowException) as error:
+        problem = str(error).strip().removeprefix("Error tokenizing data. C error: ")
+        raise InputError(f"Cannot read {name}: {problem}") from None

@@ -1,0 +1,89 @@
+"""The area under the ROC curve, over all rows and within groups."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.backend import keras, serializable, tf
+from tfattnrec.metrics.histogram import HistogramMetric
+
+
+def group_auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None) -> float:
+    """The exact AUC within each group, averaged with the groups' sizes as weights.
+
+    Ties count half. Groups with one class are left out; if all are, the result is NaN.
+    Without `groups` this is the plain AUC.
+    """
+    groups = np.zeros(len(labels)) if groups is None else groups
+    positive = np.asarray(labels) > 0
+    ranks = pd.Series(scores).groupby(groups).rank().to_numpy()
+    rows = pd.DataFrame({"size": 1, "positives": positive, "ranks": ranks * positive})
+    size, positives, rank_sum = rows.groupby(groups).sum().to_numpy(float).T
+    pairs = positives * (size - positives)
+    mixed = pairs > 0
+    if not mixed.any():
+        return float("nan")
+    wins = rank_sum - positives * (positives + 1) / 2
+    return float(np.average(wins[mixed] / pairs[mixed], weights=size[mixed]))
+
+
+@serializable
+class AUC(HistogramMetric):
+    """AUC from a fine histogram of log-odds.
+
+    Keras' AUC has 200 equal steps of probability, so at a click rate under 1% nearly all scores
+    share its first two. Steps of log-odds are equally fine at any rate.
+    """
+
+    bins = 16_384
+    _LOG_ODDS_RANGE = 16.0
+
+    def __init__(self, name: str = "auc", **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+
+    def position(self, probabilities: tf.Tensor) -> tf.Tensor:
+        log_odds = tf.math.log(probabilities) - tf.math.log1p(-probabilities)
+        return 0.5 + log_odds / (2 * self._LOG_ODDS_RANGE)
+
+    def result(self) -> tf.Tensor:
+        positives, negatives, _ = self.totals()
+        wins = tf.reduce_sum(positives * (tf.cumsum(negatives) - negatives / 2))
+        return wins / (tf.reduce_sum(positives) * tf.reduce_sum(negatives))
+
+
+@serializable
+class GroupAUC(keras.metrics.Metric):
+    """GAUC: `group_auc` as a Keras metric. It keeps every row in memory until it is reset.
+
+    `update_state` takes the group of each row as `groups`, for example the user.
+    """
+
+    def __init__(self, name: str = "gauc", **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+        self._rows = _Rows()
+
+    def update_state(self, y_true: tf.Tensor, y_pred: tf.Tensor, groups: tf.Tensor) -> None:
+        tf.numpy_function(self._rows.add, [y_true, y_pred, groups], [])
+
+    def result(self) -> tf.Tensor:
+        return tf.numpy_function(self._rows.auc, [], tf.float64)
+
+    def reset_state(self) -> None:
+        self._rows.batches.clear()
+
+
+class _Rows:
+    """Kept outside TensorFlow, where appending to a tensor would copy it on every batch."""
+
+    def __init__(self) -> None:
+        self.batches: list[tuple[np.ndarray, ...]] = []
+
+    def add(self, labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> None:
+        per_score = np.repeat(groups, scores.size // max(1, groups.size))
+        self.batches.append((labels.flatten(), scores.flatten(), per_score))
+
+    def auc(self) -> np.float64:
+        if not self.batches:
+            return np.float64("nan")
+        return np.float64(group_auc(*map(np.concatenate, zip(*self.batches, strict=True))))

@@ -1,0 +1,1 @@
+"""Ranking models, one paper a file."""

@@ -1,0 +1,59 @@
+"""What files, exports and clients must agree on: ids as text, input names and limits."""
+
+import math
+import numbers
+import re
+from typing import Any
+
+from tfattnrec.errors import InputError
+
+ABSENT = -1
+"""Stands in a request for labels or times that the caller does not know."""
+
+SEPARATOR = "|"
+"""Joins the values of a multi-valued feature."""
+
+MAX_CANDIDATES = 20_000
+MAX_VALUES = 256
+
+_RESERVED = re.compile(
+    r"(user|item|candidate|history|time|label|score)s?|(history|lead|feature|sample)_.*"
+    r"|candidate_count|item_counts|first_request|group|row|order|part|period|chunk|step|since"
+    r"|is_target|earlier_(events|clicks)|[^a-z].*"
+)
+
+
+def input_name(column: str) -> str:
+    """A column's name in requests: one that TensorFlow accepts and that we do not use."""
+    name = re.sub(r"[^a-z0-9_]", lambda match: f"_{ord(match[0]):x}_", column.lower())
+    return f"feature_{name}" if _RESERVED.fullmatch(name) else name
+
+
+def as_id(value: Any) -> str:
+    """An id as text, so that 12, 12.0 and "12" are one id. A missing one is ""."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bytes):
+        return value.decode().strip()
+    if value is None:
+        return ""
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        if math.isnan(value):
+            return ""
+        if float(value).is_integer():
+            return str(int(float(value)))
+    return str(value)
+
+
+def join_values(values: Any) -> str:
+    """A multi-valued cell, given as a list or as text with separators, as clean text."""
+    if isinstance(values, str):
+        values = values.split(SEPARATOR)
+    elif not hasattr(values, "__iter__"):
+        values = [values]
+    ids = [text for text in map(as_id, values) if text]
+    if any(SEPARATOR in text for text in ids):
+        raise InputError(f"a value in a list may not contain {SEPARATOR!r}")
+    if len(ids) > MAX_VALUES:
+        raise InputError(f"it has {len(ids):,} values, and the limit is {MAX_VALUES}")
+    return SEPARATOR.join(ids)

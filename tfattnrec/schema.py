@@ -1,0 +1,162 @@
+"""What a model knows about its data: columns, features, vocabularies and catalogues."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from tfattnrec.config import Kind, NegativeSampling
+from tfattnrec.errors import InputError, suggest
+from tfattnrec.protocol import input_name
+
+PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
+"""Every embedding table and catalogue starts with a row for padding and one for unknown ids."""
+
+Scope = Literal["user", "item", "context", "candidate", "history"]
+"""What a feature describes: the user or the item (both fixed, so looked up in a catalogue), the
+request, one candidate in one request, or a past event."""
+
+EVENT_SCOPES: tuple[Scope, ...] = ("context", "candidate", "history")
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", ser_json_bytes="base64", val_json_bytes="base64"
+    )
+
+
+class Table(Frozen):
+    """The rows of one embedding table, which several features may share."""
+
+    values: tuple[str, ...] | None = Field(repr=False)
+    """The vocabulary, most frequent first, or None if ids are hashed."""
+    counts: tuple[int, ...] = Field(repr=False)
+    """The training events of each value, or of each hash bucket."""
+    width: int | None = None
+
+    @property
+    def rows(self) -> int:
+        return FIRST_ID + len(self.counts)
+
+
+class Feature(Frozen):
+    """One input of a model."""
+
+    column: str
+    scope: Scope
+    kind: Kind
+    size: int = 1
+    """The length of a vector."""
+    width: int | None = None
+    """The embedding's width, if not the model's `embedding_dim`."""
+    table: str | None = None
+    mean: tuple[float, ...] = Field((), repr=False)
+    std: tuple[float, ...] = Field((), repr=False)
+
+    @property
+    def key(self) -> str:
+        """The feature's name in batches and requests."""
+        name = input_name(self.column)
+        return f"history_feature_{name}" if self.scope == "history" else name
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind in ("categorical", "multi")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one raw value."""
+        return (self.size,) if self.kind == "vector" else ()
+
+
+class Label(Frozen):
+    """A label column, and the comparison that derives the label from it, if any."""
+
+    column: str
+    operator: str | None = None
+    value: str | None = None
+
+
+class Columns(Frozen):
+    """Which of the log's columns plays which role."""
+
+    user: str | None
+    item: str
+    time: str | None
+    label: Label | None
+    positional: bool = False
+    """The time column orders a session, but is no clock."""
+
+    @property
+    def has_history(self) -> bool:
+        return self.user is not None and self.time is not None
+
+
+class Catalogue(Frozen):
+    """All known users or items, with the raw values of their fixed features."""
+
+    ids: tuple[str, ...] = Field((), repr=False)
+    text: dict[str, tuple[str, ...]] = Field(default_factory=dict, repr=False)
+    numbers: dict[str, bytes] = Field(default_factory=dict, repr=False)
+    """Float32 arrays, which as bytes are compact and immutable."""
+    events: tuple[int, ...] = Field((), repr=False)
+    clicks: tuple[int, ...] = Field((), repr=False)
+    """Counted in the training part, as `events` is."""
+
+    @classmethod
+    def of(cls, ids: np.ndarray, values: Mapping[str, np.ndarray]) -> "Catalogue":
+        return cls(
+            ids=tuple(ids),
+            text={key: tuple(raw) for key, raw in values.items() if raw.dtype == object},
+            numbers={
+                key: raw.astype("<f4").tobytes()
+                for key, raw in values.items()
+                if raw.dtype != object
+            },
+            events=(0,) * len(ids),
+            clicks=(0,) * len(ids),
+        )
+
+    def values(self, feature: Feature) -> np.ndarray:
+        """The feature's raw value for each id."""
+        if feature.is_text:
+            return np.array(self.text[feature.key], dtype=object)
+        return np.frombuffer(self.numbers[feature.key], "<f4").reshape(-1, *feature.shape)
+
+    def id_array(self) -> np.ndarray:
+        return np.array(self.ids, dtype=object)
+
+
+class Schema(Frozen):
+    """All that is fitted to the data before training. It holds no weights."""
+
+    version: Literal[1] = 1
+    columns: Columns
+    features: tuple[Feature, ...]
+    """These include the user's and the item's id."""
+    tables: dict[str, Table]
+    users: Catalogue
+    items: Catalogue
+    history_length: int
+    negatives: int
+    """Negatives drawn for each event of a log without labels, and 0 otherwise."""
+    negative_sampling: NegativeSampling
+
+    @property
+    def base_rate(self) -> float:
+        """The share of positives among training samples."""
+        return sum(self.items.clicks) / sum(self.items.events) / (1 + self.negatives)
+
+    def of(self, *scopes: Scope) -> tuple[Feature, ...]:
+        return tuple(feature for feature in self.features if feature.scope in scopes)
+
+    def catalogue(self, scope: Scope) -> Catalogue:
+        return {"user": self.users, "item": self.items}[scope]
+
+    def table(self, column: str) -> Table:
+        """The embedding table behind a column of the log."""
+        tables = {f.column: self.tables[f.table] for f in self.features if f.table}
+        if column not in tables:
+            raise InputError(f"No table embeds {column!r}. {suggest(column, tables)}")
+        return tables[column]

@@ -1,0 +1,94 @@
+"""A schema's features as vectors, for the models of every task."""
+
+from typing import Any
+
+import numpy as np
+
+from tfattnrec.backend import keras, tf
+from tfattnrec.data.encoding import Encoder
+from tfattnrec.data.log import missing_values
+from tfattnrec.layers import IdDropout, RegularizedEmbedding
+from tfattnrec.layers.embedding import within
+from tfattnrec.schema import FIRST_ID, PADDING, UNKNOWN, Feature, Schema, Scope
+
+Fields = dict[str, tf.Tensor]
+"""One vector for each feature, by the feature's key."""
+
+
+class Embeddings(keras.layers.Layer):
+    """Embeds encoded features, and looks up the fixed features of users and items."""
+
+    def __init__(
+        self, schema: Schema, width: int, id_dropout: float, regularization: float, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.schema, self.id_dropout = schema, id_dropout
+        self.tables = {
+            key: RegularizedEmbedding(
+                np.pad(np.array(table.counts, np.int64), (FIRST_ID, 0)),
+                table.width or width,
+                regularization,
+                UNKNOWN,
+                name=key,
+            )
+            for key, table in schema.tables.items()
+        }
+        self.projections = {
+            feature.key: keras.layers.Dense(
+                feature.width or width,
+                kernel_initializer=keras.initializers.VarianceScaling(0.01),
+                name=feature.key,
+            )
+            for feature in schema.features
+            if not feature.is_text
+        }
+        self.drop_ids = IdDropout(id_dropout, UNKNOWN)
+        self._catalogues = _EncodedCatalogues(schema)
+
+    def call(self, inputs: Fields, scope: Scope, training: bool | None = None) -> Fields:
+        """The vectors of one scope's features, which `inputs` holds in encoded form."""
+        return {f.key: self._embed(f, inputs[f.key], training) for f in self.schema.of(scope)}
+
+    def look_up(self, rows: tf.Tensor, scope: Scope) -> Fields:
+        """The vectors of the users or items at the given catalogue rows."""
+        rows = within(rows, FIRST_ID + len(self.schema.catalogue(scope).ids), UNKNOWN)
+        columns = self._catalogues.columns
+        return self({f.key: tf.gather(columns[f.key], rows) for f in self.schema.of(scope)}, scope)
+
+    def _embed(self, feature: Feature, encoded: tf.Tensor, training: bool | None) -> tf.Tensor:
+        if feature.kind == "categorical":
+            return self.tables[feature.table](self.drop_ids(encoded))
+        if feature.kind == "multi":
+            return self._mean_of_values(feature, encoded, training)
+        encoded = tf.ensure_shape(encoded, [*encoded.shape[:-1], feature.size])
+        missing = tf.math.is_nan(encoded) | self._dropped(encoded, training)
+        absent = tf.cast(tf.reduce_all(missing, axis=-1, keepdims=True), encoded.dtype)
+        numbers = tf.where(missing, tf.zeros_like(encoded), encoded)
+        return self.projections[feature.key](tf.concat([numbers, absent], axis=-1))
+
+    def _mean_of_values(self, feature: Feature, ids: tf.Tensor, training: bool | None) -> tf.Tensor:
+        """A cell without values is a zero vector."""
+        present = tf.not_equal(ids, PADDING) & ~self._dropped(ids, training)
+        vectors = self.tables[feature.table](self.drop_ids(ids))
+        weights = tf.cast(present, vectors.dtype)[..., None]
+        return tf.reduce_sum(vectors * weights, -2) / tf.maximum(tf.reduce_sum(weights, -2), 1)
+
+    def _dropped(self, cells: tf.Tensor, training: bool | None) -> tf.Tensor:
+        """Whole cells to hide, since a request may leave any feature out."""
+        if not training:
+            return tf.constant(False)
+        return tf.random.uniform(tf.shape(cells)[:-1])[..., None] < self.id_dropout
+
+
+class _EncodedCatalogues:
+    """Constants, not weights: they follow from the schema, which may gain items after training."""
+
+    def __init__(self, schema: Schema) -> None:
+        features = schema.of("user", "item")
+        self.columns = {}
+        with tf.init_scope():
+            encoder = Encoder(schema, features, ids=False)
+            for feature in features:
+                raw = schema.catalogue(feature.scope).values(feature)
+                raw = np.concatenate([missing_values(feature, FIRST_ID), raw])
+                self.columns[feature.key] = tf.constant(encoder.array(feature, raw))

@@ -1,0 +1,104 @@
+"""A batch of requests as every ranking model sees it: split into clicks and non-clicks, embedded."""
+
+from typing import Any, NamedTuple
+
+from tfattnrec.backend import keras, tf
+from tfattnrec.layers import Steps
+from tfattnrec.layers.steps import take
+from tfattnrec.protocol import ABSENT
+from tfattnrec.schema import Schema
+from tfattnrec.tasks.embeddings import Embeddings, Fields
+from tfattnrec.tasks.ranking.priors import ItemPrior, activity
+
+
+class Request(NamedTuple):
+    context: Fields
+    """[B, width] for the user's id and features, and for the request's."""
+    items: Fields
+    """[B, N, width] for the candidates' ids and item features."""
+    impressions: Fields
+    """[B, N, width] for the features that a candidate has in this request only."""
+    clicks: Steps
+    """The newest clicks. A step is as wide as all of `items` together."""
+    skips: Steps
+    """The newest non-clicks."""
+    activity: tf.Tensor
+    """[B, A]: the history's size and click rates."""
+    prior: tf.Tensor
+    """[B, N, P]: each candidate's click rate and popularity."""
+    time: tf.Tensor
+    """[B], in seconds, or `ABSENT`."""
+    history_times: tf.Tensor
+    """[B, T], lined up with the masks of `clicks` and `skips`."""
+
+
+class RequestBuilder(keras.layers.Layer):
+    def __init__(self, schema: Schema, label_dropout: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.schema, self.label_dropout = schema, label_dropout
+        self.item_prior = ItemPrior(schema)
+        self.history_projection: keras.layers.Dense | None = None
+
+    def call(
+        self, inputs: Fields, embeddings: Embeddings, training: bool | None = None
+    ) -> Request:
+        clicked, skipped, labels_known = self._split_history(inputs, training)
+        lists = [(tf.where(mask), mask) for mask in (clicked, skipped)]
+        occurrences = [tf.gather_nd(inputs["history"], positions) for positions, _ in lists]
+        occurrences.append(tf.reshape(inputs["candidates"], [-1]))
+
+        # Each item is embedded once, however often the batch holds it.
+        distinct, inverse = tf.unique(tf.concat(occurrences, axis=0))
+        *of_steps, of_candidates = tf.split(inverse, [tf.size(rows) for rows in occurrences], num=3)
+        of_candidates = tf.reshape(of_candidates, tf.shape(inputs["candidates"]))
+        fields = embeddings.look_up(distinct, "item")
+        vectors = tf.concat(list(fields.values()), axis=-1)
+        clicks, skips = (
+            Steps(self._with_details(take(vectors, rows), at, inputs, embeddings), at, mask)
+            for rows, (at, mask) in zip(of_steps, lists, strict=True)
+        )
+        prior = self.item_prior(inputs["candidates"], inputs.get("item_counts") if training else None)
+        return Request(
+            context=embeddings.look_up(inputs["user"], "user") | embeddings(inputs, "context"),
+            items={key: take(field, of_candidates) for key, field in fields.items()},
+            impressions=embeddings(inputs, "candidate"),
+            clicks=clicks,
+            skips=skips,
+            activity=tf.cast(activity(clicked, skipped, labels_known, self.schema), vectors.dtype),
+            prior=tf.cast(prior, vectors.dtype),
+            time=inputs["time"],
+            history_times=inputs["history_times"],
+        )
+
+    def _split_history(
+        self, inputs: Fields, training: bool | None
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Masks of the newest clicks and the newest non-clicks, and whether non-clicks are known."""
+        labels = inputs["history_labels"]
+        real = tf.sequence_mask(inputs["history_length"], tf.shape(labels)[1])
+        known = tf.not_equal(labels[:, 0], ABSENT)
+        clicked = real & (tf.not_equal(labels, 0) | ~known[:, None])
+        if self.schema.negatives:
+            known = tf.zeros_like(known)
+        elif training:
+            # Many requests list only clicks, so some training samples must look like that.
+            known &= tf.random.uniform(tf.shape(known)) >= self.label_dropout
+        skipped = real & ~clicked & known[:, None]
+        return self._newest(clicked), self._newest(skipped), known
+
+    def _newest(self, mask: tf.Tensor) -> tf.Tensor:
+        age = tf.cumsum(tf.cast(mask, tf.int32), axis=1, reverse=True)
+        return mask & (age <= self.schema.history_length)
+
+    def _with_details(
+        self, items: tf.Tensor, positions: tf.Tensor, inputs: Fields, embeddings: Embeddings
+    ) -> tf.Tensor:
+        """Add each step's history features to its item's vector, which keeps the width."""
+        features = self.schema.of("history")
+        if not features:
+            return items
+        if self.history_projection is None:
+            self.history_projection = keras.layers.Dense(items.shape[-1], use_bias=False)
+        encoded = {f.key: tf.gather_nd(inputs[f.key], positions) for f in features}
+        details = tf.concat(list(embeddings(encoded, "history").values()), axis=-1)
+        return items + self.history_projection(details)

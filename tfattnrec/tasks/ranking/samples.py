@@ -1,0 +1,53 @@
+"""A ranking sample: one event as the candidate, beside its negatives if the log has no labels."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tfattnrec.data.blocks import Block
+from tfattnrec.data.negatives import NegativeSampler
+from tfattnrec.data.samples import Batch, Samples
+from tfattnrec.data.timeline import ItemTimeline
+
+
+def cut_candidates(
+    block: Block, targets: np.ndarray, sampler: NegativeSampler | None, epoch: int = 0
+) -> Batch:
+    """The candidates [B, N] with their features, and their labels [B, N]."""
+    items, labels = block.values["item"][targets, None], block.labels[targets, None]
+    if sampler:
+        negatives = block.negatives(targets, sampler, epoch)
+        items, labels = np.hstack([items, negatives]), np.hstack([labels, 0 * negatives])
+    inputs = {"candidates": items.astype(np.int32), **block.features("candidate", targets[:, None])}
+    return inputs, labels.astype(np.float32)
+
+
+class RankingSamples(Samples):
+    """Beside a request, training batches carry `item_counts` as of each sample's time.
+
+    The others carry what per-user metrics need: `group` and `first_request`.
+    """
+
+    def cut(self, block: Block, targets: np.ndarray, epoch: int) -> Batch:
+        candidates, labels = cut_candidates(block, targets, self.sampler, epoch)
+        inputs: dict[str, Any] = block.request(targets) | candidates
+        if self.training:
+            periods = block.column("period", targets)
+            inputs["item_counts"] = self._timeline.before(inputs["candidates"], periods)
+        else:
+            inputs["group"] = block.column("group", targets)
+            inputs["first_request"] = block.first_request(targets)
+        return inputs, labels
+
+    @cached_property
+    def sampler(self) -> NegativeSampler | None:
+        schema = self.schema
+        if not schema.negatives:
+            return None
+        events = np.array(schema.items.events)
+        return NegativeSampler(events, schema.negatives, schema.negative_sampling, self.seed)
+
+    @cached_property
+    def _timeline(self) -> ItemTimeline:
+        return ItemTimeline(self.blocks())

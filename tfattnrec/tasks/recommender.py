@@ -1,0 +1,178 @@
+"""The base of every model: options, building, saving and the Keras training steps."""
+
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from pydantic import Field
+
+from tfattnrec.backend import keras, tf, tfrs
+from tfattnrec.config import Settings
+from tfattnrec.errors import InputError
+from tfattnrec.optimizers import RowSparseAdam
+from tfattnrec.schema import Columns, Schema
+from tfattnrec.tasks.embeddings import Embeddings
+
+M = TypeVar("M", bound="Recommender")
+
+NOT_FINITE = "Training stopped because the loss is not finite"
+
+
+class Scores(NamedTuple):
+    logits: tf.Tensor
+    """[B, N]"""
+    attention: dict[str, tf.Tensor]
+    """Named weights. Those over the history are [B, N, T], lined up with the `history` input."""
+
+
+class Recommender(tfrs.Model):
+    """A model of any task. It takes a schema, and the options that its `Options` declare."""
+
+    task_name: ClassVar[str]
+    registered_name: ClassVar[str | None] = None
+    needs_history: ClassVar[bool] = False
+    learning_rate: ClassVar[float] = 0.002
+
+    class Options(Settings):
+        embedding_dim: int = Field(32, gt=0, le=4096, description="The width of an embedding.")
+        id_dropout: float = Field(
+            0.1,
+            ge=0,
+            lt=1,
+            description="The share of ids and feature values that training treats as unknown.",
+        )
+        regularization: float = Field(
+            0.01, ge=0, description="The strength of the mini-batch-aware penalty on embeddings."
+        )
+
+    def __init__(
+        self, schema: Schema, *, name: str | None = None, trainable: bool = True, **options: Any
+    ) -> None:
+        super().__init__(name=name, trainable=trainable)
+        if not isinstance(schema, Schema):
+            raise TypeError(f"Expected a Schema, such as train.schema, not {type(schema).__name__}.")
+        self.check_columns(schema.columns)
+        self.schema = schema
+        self.options: Any = self.Options.parse(options)
+        self.embeddings = Embeddings(
+            schema, self.options.embedding_dim, self.options.id_dropout, self.options.regularization
+        )
+        # Hidden from Keras' tracking, so that weights do not depend on how a model is compiled.
+        self.trackers = SimpleNamespace(losses=[], whole_set=[])
+
+    @classmethod
+    def check_columns(cls, columns: Columns) -> None:
+        if cls.needs_history and not columns.has_history:
+            role, default = ("time", "timestamp") if columns.user else ("user", "user_id")
+            raise InputError(
+                f"{cls.registered_name or cls.__name__} needs each user's history, but the log "
+                f"has no column {default!r}. Name its {role} column with --{role} ({role}= in Python)."
+            )
+
+    # What a task provides, beside `call` and `compute_loss`.
+
+    def example_inputs(self) -> dict[str, tf.Tensor]:
+        raise NotImplementedError
+
+    def default_metrics(self) -> list[keras.metrics.Metric]:
+        raise NotImplementedError
+
+    # Building and saving.
+
+    def build(self, input_shape: Any = None) -> None:
+        """Create the weights. The schema says all there is to know, so no shape is needed."""
+        if not self.built:
+            self.built = True
+            with tf.init_scope(), self.distribute_strategy.scope():
+                self(self.example_inputs(), training=False)
+
+    def with_schema(self: M, schema: Schema) -> M:
+        """An uncompiled copy, for a schema with the same tables but perhaps more users or items."""
+        self.build()
+        copy = type(self)(schema, **self.options.model_dump())
+        copy.build()
+        copy.set_weights(self.get_weights())
+        return copy
+
+    def summary(self, *args: Any, **kwargs: Any) -> None:
+        self.build()
+        super().summary(*args, **kwargs)
+
+    def load_weights(self, *args: Any, **kwargs: Any) -> Any:
+        self.build()
+        return super().load_weights(*args, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        options = self.options.model_dump(mode="json")
+        return {"name": self.name, "schema": self.schema.model_dump_json(), **options}
+
+    @classmethod
+    def from_config(cls: type[M], config: dict[str, Any]) -> M:
+        model = cls(**{**config, "schema": Schema.model_validate_json(config["schema"])})
+        model.build()
+        return model
+
+    def get_build_config(self) -> None:
+        return None
+
+    # Training and evaluation.
+
+    def compile(
+        self,
+        optimizer: Any = None,
+        loss: Any = None,
+        metrics: Sequence[Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Every argument is optional. `metrics` are added to the task's own."""
+        with self.distribute_strategy.scope():
+            self.build()
+            given = {getattr(metric, "name", metric) for metric in metrics or ()}
+            own = [metric for metric in self.default_metrics() if metric.name not in given]
+            names = ("loss", "regularization_loss")
+            self.trackers.losses = [keras.metrics.Mean(name) for name in names]
+            optimizer = RowSparseAdam(self.learning_rate) if optimizer is None else optimizer
+        super().compile(optimizer, loss, [*own, *(metrics or ())], **kwargs)
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [*self.trackers.losses, *super().metrics]
+
+    def train_step(self, data: Any) -> dict[str, tf.Tensor]:
+        with tf.GradientTape() as tape:
+            losses = self.compute_loss(data, training=True)
+            penalty = tf.add_n([0.0, *(tf.cast(tf.reduce_sum(x), tf.float32) for x in self.losses)])
+            # Gradients are summed over replicas, so each replica takes its share.
+            total = tf.nn.compute_average_loss(losses) + tf.nn.scale_regularization_loss(penalty)
+            total = tf.debugging.check_numerics(total, NOT_FINITE)
+        self.optimizer.minimize(total, self.trainable_variables, tape=tape)
+        return self._logs(losses, penalty)
+
+    def test_step(self, data: Any) -> dict[str, tf.Tensor]:
+        return self._logs(self.compute_loss(data, training=False), 0.0)
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+        """As in Keras. With `return_dict=True` it adds the metrics that need all rows at once."""
+        for metric in self.trackers.whole_set:
+            metric.reset_state()
+        logs = super().evaluate(*args, **kwargs)
+        if isinstance(logs, dict):
+            logs |= {metric.name: float(metric.result()) for metric in self.trackers.whole_set}
+        return logs
+
+    def _logs(self, losses: tf.Tensor, penalty: tf.Tensor | float) -> dict[str, tf.Tensor]:
+        for tracker, value in zip(self.trackers.losses, (losses, penalty), strict=True):
+            tracker.update_state(value)
+        return self.get_metrics_result()
+
+
+class PerSampleLoss(keras.losses.Loss):
+    """Any Keras loss, unreduced, since the training step averages over all replicas' samples."""
+
+    def __init__(self, loss: Any) -> None:
+        super().__init__(reduction=keras.losses.Reduction.NONE)
+        loss = keras.losses.get(loss)
+        self._function: Callable[..., tf.Tensor] = getattr(loss, "call", loss)
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        return self._function(y_true, y_pred)
