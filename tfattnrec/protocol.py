@@ -5,6 +5,8 @@ import numbers
 import re
 from typing import Any
 
+import numpy as np
+
 from tfattnrec.errors import InputError
 
 ABSENT = -1
@@ -13,8 +15,23 @@ ABSENT = -1
 SEPARATOR = "|"
 """Joins the values of a multi-valued feature."""
 
+RANK_INPUTS = {
+    "candidates": ("string", 2),
+    "candidate_count": ("int32", 1),
+    "history": ("string", 2),
+    "history_length": ("int32", 1),
+    "history_labels": ("int32", 2),
+    "history_times": ("int64", 2),
+    "time": ("int64", 1),
+    "user": ("string", 1),
+}
+"""The type and the number of axes of each input that every ranking export has."""
+
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+
 MAX_CANDIDATES = 20_000
 MAX_VALUES = 256
+MAX_MESSAGE_BYTES = 64 * 2**20
 
 _RESERVED = re.compile(
     r"(user|item|candidate|history|time|label|score)s?|(history|lead|feature|sample)_.*"
@@ -23,10 +40,17 @@ _RESERVED = re.compile(
 )
 
 
-def input_name(column: str) -> str:
+def input_name(column: str, per_event: bool = False) -> str:
     """A column's name in requests: one that TensorFlow accepts and that we do not use."""
     name = re.sub(r"[^a-z0-9_]", lambda match: f"_{ord(match[0]):x}_", column.lower())
+    if per_event:
+        return f"history_feature_{name}"
     return f"feature_{name}" if _RESERVED.fullmatch(name) else name
+
+
+def is_per_step(name: str) -> bool:
+    """Whether a request's input has a value for each event of the history."""
+    return name.partition("_")[0] == "history" and name != "history_length"
 
 
 def as_id(value: Any) -> str:
@@ -57,3 +81,10 @@ def join_values(values: Any) -> str:
     if len(ids) > MAX_VALUES:
         raise InputError(f"it has {len(ids):,} values, and the limit is {MAX_VALUES}")
     return SEPARATOR.join(ids)
+
+
+def to_microseconds(times: Any) -> np.ndarray:
+    """Unix times in any unit. No log reaches the year 5138, so 1e11 or more is not in seconds."""
+    size = np.abs(times)
+    per_unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1], 1e-3)
+    return np.round(times * per_unit).astype(np.int64)

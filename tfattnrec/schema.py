@@ -57,8 +57,7 @@ class Feature(Frozen):
     @property
     def key(self) -> str:
         """The feature's name in batches and requests."""
-        name = input_name(self.column)
-        return f"history_feature_{name}" if self.scope == "history" else name
+        return input_name(self.column, per_event=self.scope == "history")
 
     @property
     def is_text(self) -> bool:

@@ -46,7 +46,11 @@ class Block:
     def request(self, targets: np.ndarray) -> Arrays:
         """All that is known before each target: its user, context, time and history."""
         history = self._history(self._histories.moment_start[targets], self._time[targets])
-        return {"user": self.values["user"][targets], **self.features("context", targets), **history}
+        return {
+            "user": self.values["user"][targets],
+            **self.features("context", targets),
+            **history,
+        }
 
     def first_request(self, targets: np.ndarray) -> Arrays:
         """The time and history at the first target of each target's user."""

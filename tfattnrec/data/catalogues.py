@@ -15,9 +15,10 @@ from tfattnrec.schema import Catalogue, Feature
 class CatalogueBuilder:
     """Takes batches of rows. Its memory grows with the ids, not with the rows."""
 
-    def __init__(self, features: Sequence[Feature]) -> None:
+    def __init__(self, features: Sequence[Feature], id_column: str | None = None) -> None:
         """`features` are those of one scope, starting with its id."""
         self._id, *self._features = features
+        self._id_column = id_column or self._id.column
         self._ids: set[str] = set()
         self._known: dict[Feature, pd.DataFrame] = {}
         self._settled: set[Feature] = set()
@@ -31,7 +32,7 @@ class CatalogueBuilder:
 
     def add(self, table: Table, batch: pd.DataFrame) -> None:
         with cells.cells_of(table.name):
-            ids = cells.read_ids(batch[table.require(self._id.column)])
+            ids = cells.read_ids(batch[table.require(self._id_column)])
             self._ids.update(pd.unique(ids))
             for feature in self._features:
                 name = table.find(feature.column)
@@ -54,7 +55,9 @@ class CatalogueBuilder:
 
     def _merge(self, feature: Feature, stated: pd.DataFrame) -> None:
         is_vector = feature.kind == "vector"
-        stated["content"] = stated["value"].map(np.ndarray.tobytes) if is_vector else stated["value"]
+        stated["content"] = (
+            stated["value"].map(np.ndarray.tobytes) if is_vector else stated["value"]
+        )
         known = pd.concat([self._known.get(feature), stated]).drop_duplicates(["id", "content"])
         if (repeated := known["id"].duplicated()).any():
             # Picking one value would hide a change, or let a later one leak into earlier samples.

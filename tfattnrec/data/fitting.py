@@ -91,7 +91,9 @@ def hash_buckets(features: Sequence[Feature], config: DataConfig) -> dict[Featur
     known = [feature.column for feature in features if feature.is_text]
     wanted = {name.casefold(): count for name, count in config.hash_buckets.items()}
     for name in sorted(wanted.keys() - {column.casefold() for column in known}):
-        raise InputError(f"`hash_buckets` names no categorical column {name!r}. {suggest(name, known)}")
+        raise InputError(
+            f"`hash_buckets` names no categorical column {name!r}. {suggest(name, known)}"
+        )
     return {f: wanted[f.column.casefold()] for f in features if f.column.casefold() in wanted}
 
 

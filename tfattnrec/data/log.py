@@ -70,8 +70,11 @@ class Log:
         table = self.tables[number]
         for batch in table.batches():
             events = read_events(table, batch, self.columns, self.features)
-            yield batch, events.assign(
-                row=events["row"] + number * ROWS_PER_TABLE, part=np.int8(self.parts[number])
+            yield (
+                batch,
+                events.assign(
+                    row=events["row"] + number * ROWS_PER_TABLE, part=np.int8(self.parts[number])
+                ),
             )
 
     def original_rows(self, rows: np.ndarray) -> pd.DataFrame:

@@ -19,7 +19,9 @@ class NegativeSampler:
     order of samples or the process, so the estimator and the pipeline draw the same negatives.
     """
 
-    def __init__(self, item_events: np.ndarray, count: int, how: NegativeSampling, seed: int) -> None:
+    def __init__(
+        self, item_events: np.ndarray, count: int, how: NegativeSampling, seed: int
+    ) -> None:
         """`item_events` has the number of training events of each item in the catalogue."""
         trained = np.flatnonzero(item_events)
         self._pool = FIRST_ID + trained

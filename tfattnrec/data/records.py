@@ -16,9 +16,11 @@ from tfattnrec.schema import EVENT_SCOPES, Feature
 BLOCK_EVENTS = 1_000_000
 """About this many events are in memory at once, and are shuffled together."""
 
+LEAD = "lead_"
+
 _CHUNKS_PER_READ = 256
 _HISTORY_COLUMNS = {"item": tf.string, "time": tf.int64, "label": tf.int64}
-_TARGET_COLUMNS = _HISTORY_COLUMNS | {
+TARGET_COLUMNS = _HISTORY_COLUMNS | {
     "user": tf.string,
     **dict.fromkeys(
         ["step", "row", "group", "period", "since", "earlier_events", "earlier_clicks"], tf.int64
@@ -42,29 +44,40 @@ def to_example(values: Mapping[str, np.ndarray]) -> bytes:
 
 def to_records(chunks: pd.DataFrame, features: Sequence[Feature]) -> Iterator[bytes]:
     chunks = chunks.assign(step=chunks.groupby("chunk").cumcount())
-    arrays = {name: chunks[name].to_numpy() for name in _TARGET_COLUMNS}
-    arrays |= {f.key: from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES}
-    lead_names = [*_HISTORY_COLUMNS, *(f.key for f in features if f.scope == "history")]
+    arrays = {name: chunks[name].to_numpy() for name in TARGET_COLUMNS}
+    arrays |= {
+        _record_name(f): from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES
+    }
+    lead_names = [name.removeprefix(LEAD) for name in _types(features) if name.startswith(LEAD)]
     is_target = chunks["is_target"].to_numpy()
     for events in chunks.groupby("chunk").indices.values():
         targets, lead = events[is_target[events]], events[~is_target[events]]
         yield to_example(
             {name: array[targets] for name, array in arrays.items()}
-            | {f"lead_{name}": arrays[name][lead] for name in lead_names}
+            | {LEAD + name: arrays[name][lead] for name in lead_names}
         )
 
 
-def record_spec(features: Sequence[Feature]) -> dict[str, tf.DType]:
-    """The names and types in a record."""
-    types = {
-        f: tf.string if f.is_text else tf.float32 for f in features if f.scope in EVENT_SCOPES
-    }
-    lead = _HISTORY_COLUMNS | {f.key: dtype for f, dtype in types.items() if f.scope == "history"}
-    return (
-        _TARGET_COLUMNS
-        | {feature.key: dtype for feature, dtype in types.items()}
-        | {f"lead_{name}": dtype for name, dtype in lead.items()}
-    )
+def split_record_name(name: str) -> tuple[str, int]:
+    """A feature's key, and the number of values that it has for each event."""
+    key, _, size = name.partition(".")
+    return key, int(size or 1)
+
+
+def _record_name(feature: Feature) -> str:
+    """A vector's name ends in its length, which Transform has no other way to know."""
+    return f"{feature.key}.{feature.size}" if feature.kind == "vector" else feature.key
+
+
+def _types(features: Sequence[Feature]) -> dict[str, tf.DType]:
+    types = TARGET_COLUMNS | {LEAD + name: dtype for name, dtype in _HISTORY_COLUMNS.items()}
+    for feature in features:
+        dtype = tf.string if feature.is_text else tf.float32
+        if feature.scope in EVENT_SCOPES:
+            types[_record_name(feature)] = dtype
+        if feature.scope == "history":
+            types[LEAD + _record_name(feature)] = dtype
+    return types
 
 
 def read_blocks(
@@ -77,7 +90,7 @@ def read_blocks(
     )
     if rng:
         records = records.shuffle(8 * _CHUNKS_PER_READ, seed=int(rng.integers(1, 2**31)))
-    spec = {name: tf.io.RaggedFeature(dtype) for name, dtype in record_spec(features).items()}
+    spec = {name: tf.io.RaggedFeature(dtype) for name, dtype in _types(features).items()}
     parsed = records.batch(_CHUNKS_PER_READ).map(lambda batch: tf.io.parse_example(batch, spec))
 
     pending: list[pd.DataFrame] = []
@@ -108,15 +121,15 @@ def _to_chunks(
 
     def merged(name: str, values: np.ndarray) -> np.ndarray:
         values[is_target] = flat(name).reshape(-1, *values.shape[1:])
-        if f"lead_{name}" in batch:
-            values[~is_target] = flat(f"lead_{name}").reshape(-1, *values.shape[1:])
+        if LEAD + name in batch:
+            values[~is_target] = flat(LEAD + name).reshape(-1, *values.shape[1:])
         return values
 
     # Lead-in events start as copies of their chunk's first target: same user, group and since.
-    columns = {name: merged(name, flat(name)[first_targets]) for name in _TARGET_COLUMNS}
+    columns = {name: merged(name, flat(name)[first_targets]) for name in TARGET_COLUMNS}
     for feature in features:
         if feature.scope in EVENT_SCOPES:
-            values = merged(feature.key, missing_values(feature, len(is_target)))
+            values = merged(_record_name(feature), missing_values(feature, len(is_target)))
             columns[feature.key] = as_column(values)
     chunk = first_chunk + np.repeat(np.arange(len(sizes)), sizes)
     return pd.DataFrame(columns | {"chunk": chunk, "is_target": is_target})

@@ -100,7 +100,9 @@ def check_no_label_is_overlooked(log: Sequence[Table], used: Iterable[str | None
     for table in log:
         for batch in table.batches():
             for name in [name for name in seen if table.columns.count(name) == 1]:
-                values = ["list"] if cells.holds_lists(batch[name]) else cells.read_text(batch[name])
+                values = (
+                    ["list"] if cells.holds_lists(batch[name]) else cells.read_text(batch[name])
+                )
                 words = {value.lower() for value in set(values)} - cells.MISSING_WORDS
                 if words <= cells.LABEL_WORDS.keys():
                     seen[name] |= {cells.LABEL_WORDS[word] for word in words}
@@ -145,7 +147,9 @@ def _infer_kind(values: pd.Series) -> Kind:
     if cells.holds_lists(values):
         return "vector" if any(np.asarray(list(v)).dtype.kind == "f" for v in values) else "multi"
     values = values.drop_duplicates()
-    if values.str.contains(r"^[\[(]?\s*-?\d*\.\d[-+.\de]*(?:[\s,;|]+[-+.\de]+){2,}\s*[\])]?$").any():
+    if values.str.contains(
+        r"^[\[(]?\s*-?\d*\.\d[-+.\de]*(?:[\s,;|]+[-+.\de]+){2,}\s*[\])]?$"
+    ).any():
         return "vector"
     if values.str.contains(SEPARATOR, regex=False).any():
         return "multi"

@@ -1,20 +1,25 @@
 """Rows to be scored by a trained model, with histories from earlier rows and from a past log."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from tfattnrec.config import DataConfig
 from tfattnrec.data.catalogues import CatalogueBuilder, extended
-from tfattnrec.data.cells import UNLABELLED
+from tfattnrec.data.cells import UNLABELLED, parse_label
 from tfattnrec.data.chunks import make_chunks, sort_events
 from tfattnrec.data.hashing import hash_text
 from tfattnrec.data.log import as_column, missing_values, read_events
 from tfattnrec.data.tables import Source, Table, open_tables
-from tfattnrec.data.times import SECOND
 from tfattnrec.errors import InputError
-from tfattnrec.schema import EVENT_SCOPES, Schema, Scope
+from tfattnrec.schema import EVENT_SCOPES, Columns, Feature, Schema, Scope
+
+log = logging.getLogger(__name__)
+
+NO_TIME = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True)
@@ -27,88 +32,101 @@ class RowsToScore:
     labels_known: bool
 
 
-def read_rows(source: Source, history: Source | None, schema: Schema) -> RowsToScore:
-    """Rows need no label. Those without one have no known outcome, so they join no history.
+def read_rows(
+    source: Source,
+    history: Source | None,
+    schema: Schema,
+    names: Mapping[str, str],
+    labels_required: bool = False,
+) -> RowsToScore:
+    """A row without a label has no known outcome, so it joins no history.
 
     Rows with neither labels nor times are candidates for now, and follow all of `history`.
     Rows of `history` without a label column are clicks.
     """
-    reader = _Reader(schema)
-    past = [] if history is None else reader.read(history, is_history=True)
-    now = max((int(events["time"].max()) for _, events in past), default=0) + SECOND
-    given = reader.read(source, is_history=False, now=now)
-    if not given:
-        raise InputError("There are no rows to score.")
+    columns = _renamed(schema.columns, names)
+    wanted = [name for name in (columns.user, columns.item, columns.time) if name]
+    tables = open_tables(source, wanted)
+    past_tables = [] if history is None else open_tables(history, wanted)
+    if columns.label and (labels_required or "label" in names):
+        for table in tables:
+            table.require(columns.label.column)
 
-    targets = pd.concat([events for _, events in given], ignore_index=True)
-    earlier = [_without(events, targets) for _, events in past]
+    given = [(table, batch) for table in tables for batch in table.batches()]
+    past = [(table, batch) for table in past_tables for batch in table.batches()]
+    if not given:
+        raise InputError(f"{tables[0].name} has no rows to score.")
+    targets = pd.concat(
+        [_targets(*each, schema, columns, labels_required) for each in given], ignore_index=True
+    )
+    earlier = [_without(_past_events(*each, schema, columns), targets) for each in past]
     events = pd.concat([targets.assign(row=targets.index), *earlier], ignore_index=True)
-    events = events.assign(group=hash_text(events["user"]), given=events.index < len(targets))
+    now = max(events["time"].max(), 0) + 1
+    events = events.assign(
+        time=events["time"].replace(NO_TIME, now),
+        group=hash_text(events["user"]),
+        given=events.index < len(targets),
+    )
+    if columns.has_history and not past and (targets["label"] == UNLABELLED).all():
+        log.warning(
+            "These rows have no labels, so they have no histories. Give some with --history."
+        )
+
     events = sort_events(events, schema.features)
     return RowsToScore(
-        rows=pd.concat([batch for batch, _ in given], ignore_index=True),
+        rows=pd.concat([batch for _, batch in given], ignore_index=True),
         chunks=make_chunks(events, events["given"].to_numpy(), schema.history_length),
-        schema=reader.extended_schema(),
-        labels_known=reader.labelled[bool(past)],
+        schema=_with_new_ids(schema, columns, past + given),
+        labels_known=all(_has_labels(table, columns) for table in past_tables or tables),
     )
 
 
-class _Reader:
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
-        scopes: Sequence[Scope] = ("user", "item") if schema.columns.user else ("item",)
-        self._builders = {scope: CatalogueBuilder(schema.of(scope)) for scope in scopes}
-        self.labelled = {False: True, True: True}
-        """Whether the rows to score, and the history, have labels."""
+def _renamed(columns: Columns, names: Mapping[str, str]) -> Columns:
+    DataConfig.parse(names)
+    changes = {role: names[role] for role in ("user", "item", "time") if role in names}
+    if "session" in names:
+        changes.setdefault("user", names["session"])
+    label = parse_label(names["label"]) if "label" in names and columns.label else columns.label
+    return columns.model_copy(update={**changes, "label": label})
 
-    def read(
-        self, source: Source, is_history: bool, now: int = 0
-    ) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
-        columns = self._schema.columns
-        wanted = [name for name in (columns.user, columns.item, columns.time) if name]
-        return [
-            (batch, self._events(table, batch, is_history, now))
-            for table in open_tables(source, wanted)
-            for batch in table.batches()
-        ]
 
-    def extended_schema(self) -> Schema:
-        schema = self._schema
-        catalogues = {
-            f"{scope}s": extended(schema.catalogue(scope), builder.build(), schema.of(scope))
-            for scope, builder in self._builders.items()
-        }
-        return schema.model_copy(update=catalogues)
+def _has_labels(table: Table, columns: Columns) -> bool:
+    return columns.label is not None and table.find(columns.label.column) is not None
 
-    def _events(
-        self, table: Table, batch: pd.DataFrame, is_history: bool, now: int
-    ) -> pd.DataFrame:
-        columns = self._schema.columns
-        has_labels = columns.label is not None and table.find(columns.label.column) is not None
-        self.labelled[is_history] &= has_labels
-        is_now = not (is_history or has_labels or table.find(str(columns.time)))
-        present = {"label": columns.label if has_labels else None}
-        present |= {"time": None} if is_now else {}
-        needed = ("history",) if is_history else ("context", "candidate")
-        features = [
-            feature
-            for feature in self._schema.of(*EVENT_SCOPES)
-            if feature.scope in needed or table.find(feature.column)
-        ]
-        events = read_events(table, batch, columns.model_copy(update=present), features, False)
-        for builder in self._builders.values():
-            builder.add(table, batch)
 
-        filled = {
-            feature.key: as_column(missing_values(feature, len(events)))
-            for feature in self._schema.of(*EVENT_SCOPES)
-            if feature not in features
-        }
-        if is_now or (columns.label and not has_labels and not is_history):
-            filled["label"] = np.full(len(events), UNLABELLED, np.int8)
-        if is_now:
-            filled["time"] = np.full(len(events), now)
-        return events.assign(**filled)
+def _targets(
+    table: Table, batch: pd.DataFrame, schema: Schema, columns: Columns, labels_required: bool
+) -> pd.DataFrame:
+    needed = schema.of("context", "candidate")
+    if _has_labels(table, columns):
+        return _events(table, batch, schema, columns, needed, labels_required)
+    is_now = columns.time is not None and table.find(columns.time) is None
+    present = columns.model_copy(update={"label": None, "time": None if is_now else columns.time})
+    events = _events(table, batch, schema, present, needed)
+    if is_now:
+        events["time"] = NO_TIME
+    return events.assign(label=np.int8(UNLABELLED)) if is_now or columns.label else events
+
+
+def _past_events(
+    table: Table, batch: pd.DataFrame, schema: Schema, columns: Columns
+) -> pd.DataFrame:
+    label = columns.label if _has_labels(table, columns) else None
+    return _events(table, batch, schema, columns.model_copy(update={"label": label}), ())
+
+
+def _events(
+    table: Table,
+    batch: pd.DataFrame,
+    schema: Schema,
+    columns: Columns,
+    needed: Sequence[Feature],
+    labels_required: bool = False,
+) -> pd.DataFrame:
+    features = schema.of(*EVENT_SCOPES)
+    present = [f for f in features if f in needed or table.find(f.column)]
+    absent = {f.key: as_column(missing_values(f, len(batch))) for f in features if f not in present}
+    return read_events(table, batch, columns, present, labels_required).assign(**absent)
 
 
 def _without(past: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
@@ -116,3 +134,17 @@ def _without(past: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
     keys = ["user", "time", "item"]
     known = pd.MultiIndex.from_frame(targets.loc[targets["label"] != UNLABELLED, keys])
     return past[~pd.MultiIndex.from_frame(past[keys]).isin(known)]
+
+
+def _with_new_ids(
+    schema: Schema, columns: Columns, batches: Sequence[tuple[Table, pd.DataFrame]]
+) -> Schema:
+    id_columns: dict[Scope, str | None] = {"user": columns.user, "item": columns.item}
+    catalogues = {}
+    for scope, id_column in id_columns.items():
+        if id_column and (features := schema.of(scope)):
+            builder = CatalogueBuilder(features, id_column)
+            for table, batch in batches:
+                builder.add(table, batch)
+            catalogues[f"{scope}s"] = extended(schema.catalogue(scope), builder.build(), features)
+    return schema.model_copy(update=catalogues)

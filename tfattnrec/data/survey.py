@@ -33,6 +33,17 @@ class Survey(Frozen):
     """For a log with positions, the first row of each session."""
     seed: int
 
+    def describe(self) -> str:
+        users = f"{len(self.users.ids):,} users and " if self.columns.user else ""
+        how = "by time" if self.columns.time else "at random"
+        training, validation, test = self.sizes
+        return (
+            f"{sum(self.sizes):,} events of {users}{len(self.items.ids):,} items, split "
+            f"{'by session' if self.columns.positional else how}: {training:,} for training, "
+            f"{validation:,} for validation, {test:,} for testing."
+            + ("" if self.columns.label else " There are no labels, so negatives are sampled.")
+        )
+
     def place(self, events: pd.DataFrame) -> pd.DataFrame:
         """Give each event its `group` (whose history it is in), `part` and `period`."""
         group = _groups(events, self.columns)

@@ -128,7 +128,9 @@ def open_tables(source: Source, wanted: Sequence[str]) -> list[Table]:
     if not paths:
         raise InputError(f"There is no file at {source}.")
     return [
-        ParquetTable(path) if path.suffix.lower() in (".parquet", ".pq") else TextTable(path, wanted)
+        ParquetTable(path)
+        if path.suffix.lower() in (".parquet", ".pq")
+        else TextTable(path, wanted)
         for path in sorted(paths)
     ]
 

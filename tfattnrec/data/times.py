@@ -9,6 +9,7 @@ import pandas as pd
 from dateutil import parser
 
 from tfattnrec.data.cells import CellError, read_text, refuse, to_numbers
+from tfattnrec.protocol import to_microseconds
 
 SECOND = 1_000_000
 
@@ -29,11 +30,8 @@ def read_times(column: pd.Series) -> np.ndarray:
 
 def _from_numbers(column: pd.Series) -> np.ndarray:
     numbers, _ = to_numbers(column)
-    size = np.abs(numbers)
-    refuse(column, ~(size < 1e19), _PROBLEM)
-    # No log reaches the year 5138 (1e11 seconds), so a larger number has a finer unit.
-    microseconds_per_unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1], 1e-3)
-    return np.round(numbers * microseconds_per_unit).astype(np.int64)
+    refuse(column, ~(np.abs(numbers) < 1e19), _PROBLEM)
+    return to_microseconds(numbers)
 
 
 def _from_text(column: pd.Series) -> np.ndarray:

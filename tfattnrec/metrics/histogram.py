@@ -29,7 +29,9 @@ class HistogramMetric(keras.metrics.Metric):
         values = tf.stack([labels, 1 - labels, probabilities], axis=1)
         if sample_weight is not None:
             weights = flat(sample_weight)
-            values *= tf.repeat(weights, tf.size(labels) // tf.maximum(tf.size(weights), 1))[:, None]
+            values *= tf.repeat(weights, tf.size(labels) // tf.maximum(tf.size(weights), 1))[
+                :, None
+            ]
         bins = tf.clip_by_value(self.position(probabilities) * self.bins, 0, self.bins - 1)
         bins = tf.cast(tf.where(tf.math.is_nan(bins), tf.zeros_like(bins), bins), tf.int32)
         self.sums.assign_add(tf.math.unsorted_segment_sum(values, bins, self.bins))

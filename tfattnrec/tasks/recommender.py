@@ -50,7 +50,9 @@ class Recommender(tfrs.Model):
     ) -> None:
         super().__init__(name=name, trainable=trainable)
         if not isinstance(schema, Schema):
-            raise TypeError(f"Expected a Schema, such as train.schema, not {type(schema).__name__}.")
+            raise TypeError(
+                f"Expected a Schema, such as train.schema, not {type(schema).__name__}."
+            )
         self.check_columns(schema.columns)
         self.schema = schema
         self.options: Any = self.Options.parse(options)
@@ -66,7 +68,7 @@ class Recommender(tfrs.Model):
             role, default = ("time", "timestamp") if columns.user else ("user", "user_id")
             raise InputError(
                 f"{cls.registered_name or cls.__name__} needs each user's history, but the log "
-                f"has no column {default!r}. Name its {role} column with --{role} ({role}= in Python)."
+                f"has no column {default!r}. Name its {role} column with --{role}."
             )
 
     # What a task provides, beside `call` and `compute_loss`.
@@ -87,10 +89,15 @@ class Recommender(tfrs.Model):
                 self(self.example_inputs(), training=False)
 
     def with_schema(self: M, schema: Schema) -> M:
-        """An uncompiled copy, for a schema with the same tables but perhaps more users or items."""
+        """An uncompiled float32 copy, for a schema that differs at most by more users or items."""
         self.build()
-        copy = type(self)(schema, **self.options.model_dump())
-        copy.build()
+        policy = keras.mixed_precision.global_policy()
+        keras.mixed_precision.set_global_policy("float32")
+        try:
+            copy = type(self)(schema, **self.options.model_dump())
+            copy.build()
+        finally:
+            keras.mixed_precision.set_global_policy(policy)
         copy.set_weights(self.get_weights())
         return copy
 

@@ -1,15 +1,17 @@
 """What a task gives to the estimator, the export and the pipeline."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from tfattnrec.backend import tf
+from tfattnrec.data.blocks import Arrays, Block
 from tfattnrec.data.encoding import Encoder
+from tfattnrec.data.negatives import NegativeSampler
 from tfattnrec.data.samples import Samples
-from tfattnrec.schema import Schema
+from tfattnrec.schema import Catalogue, Schema
 
 Metrics = dict[str, float | None]
 
@@ -30,6 +32,8 @@ class Signature:
 class Task:
     name: str
     samples: type[Samples]
+    raw_samples: Callable[[Block, NegativeSampler | None, Catalogue], Iterator[tuple[int, Arrays]]]
+    """A block's samples as the `examples` signature takes them, each beside its event."""
     monitor: str
     """The validation metric that decides which epoch is best. Lower is better."""
     predict: Callable[[Any, Any], pd.DataFrame]

@@ -1,4 +1,4 @@
-"""A batch of requests as every ranking model sees it: split into clicks and non-clicks, embedded."""
+"""A batch of requests as every ranking model sees it: embedded, clicks apart from non-clicks."""
 
 from typing import Any, NamedTuple
 
@@ -39,9 +39,7 @@ class RequestBuilder(keras.layers.Layer):
         self.item_prior = ItemPrior(schema)
         self.history_projection: keras.layers.Dense | None = None
 
-    def call(
-        self, inputs: Fields, embeddings: Embeddings, training: bool | None = None
-    ) -> Request:
+    def call(self, inputs: Fields, embeddings: Embeddings, training: bool | None = None) -> Request:
         clicked, skipped, labels_known = self._split_history(inputs, training)
         lists = [(tf.where(mask), mask) for mask in (clicked, skipped)]
         occurrences = [tf.gather_nd(inputs["history"], positions) for positions, _ in lists]
@@ -57,7 +55,9 @@ class RequestBuilder(keras.layers.Layer):
             Steps(self._with_details(take(vectors, rows), at, inputs, embeddings), at, mask)
             for rows, (at, mask) in zip(of_steps, lists, strict=True)
         )
-        prior = self.item_prior(inputs["candidates"], inputs.get("item_counts") if training else None)
+        prior = self.item_prior(
+            inputs["candidates"], inputs.get("item_counts") if training else None
+        )
         return Request(
             context=embeddings.look_up(inputs["user"], "user") | embeddings(inputs, "context"),
             items={key: take(field, of_candidates) for key, field in fields.items()},
@@ -73,7 +73,7 @@ class RequestBuilder(keras.layers.Layer):
     def _split_history(
         self, inputs: Fields, training: bool | None
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Masks of the newest clicks and the newest non-clicks, and whether non-clicks are known."""
+        """Masks of the newest clicks and non-clicks, and whether the non-clicks are known."""
         labels = inputs["history_labels"]
         real = tf.sequence_mask(inputs["history_length"], tf.shape(labels)[1])
         known = tf.not_equal(labels[:, 0], ABSENT)

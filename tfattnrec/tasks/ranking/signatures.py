@@ -12,7 +12,7 @@ import numpy as np
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.records import to_example
-from tfattnrec.protocol import ABSENT, MAX_CANDIDATES
+from tfattnrec.protocol import ABSENT, MAX_CANDIDATES, RANK_INPUTS, is_per_step
 from tfattnrec.schema import EVENT_SCOPES, Schema
 from tfattnrec.tasks.ranking.model import RankingModel
 from tfattnrec.tasks.task import Signature
@@ -47,7 +47,10 @@ def signatures(model: RankingModel, encoder: Encoder) -> dict[str, Signature]:
     def score_rows(rows: Tensors) -> Tensors:
         request = rows | {name: rows[name][:, None] for name in per_candidate}
         items = request.pop("item")
-        request |= {"candidates": items[:, None], "candidate_count": tf.ones(tf.shape(items), tf.int32)}
+        request |= {
+            "candidates": items[:, None],
+            "candidate_count": tf.ones(tf.shape(items), tf.int32),
+        }
         return {"score": rank(request)["scores"][:, 0]}
 
     def score_examples(request: Tensors) -> Tensors:
@@ -67,21 +70,17 @@ def signatures(model: RankingModel, encoder: Encoder) -> dict[str, Signature]:
             {"candidates": [items], "candidate_count": [len(items)], **history},
         ),
         "examples": Signature(
-            score_examples, {"examples": tf.TensorSpec([None], tf.string)}, {}, {"examples": [example]}
+            score_examples,
+            {"examples": tf.TensorSpec([None], tf.string)},
+            {},
+            {"examples": [example]},
         ),
     }
 
 
 def _rank_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
     specs = {
-        "candidates": tf.TensorSpec([None, None], tf.string),
-        "candidate_count": tf.TensorSpec([None], tf.int32),
-        "history": tf.TensorSpec([None, None], tf.string),
-        "history_length": tf.TensorSpec([None], tf.int32),
-        "history_labels": tf.TensorSpec([None, None], tf.int32),
-        "history_times": tf.TensorSpec([None, None], tf.int64),
-        "time": tf.TensorSpec([None], tf.int64),
-        "user": tf.TensorSpec([None], tf.string),
+        name: tf.TensorSpec([None] * axes, dtype) for name, (dtype, axes) in RANK_INPUTS.items()
     }
     for feature in schema.of(*EVENT_SCOPES):
         axes = [None] if feature.scope == "context" else [None, None]
@@ -107,7 +106,8 @@ def _checked(request: Tensors, schema: Schema) -> Tensors:
     rows, candidates = tf.unstack(tf.shape(request["candidates"]))
     steps = tf.shape(request["history"])[1]
     rules = {
-        f"A request may have at most {MAX_CANDIDATES} candidates": rows * candidates <= MAX_CANDIDATES,
+        f"A request may have at most {MAX_CANDIDATES} candidates": rows * candidates
+        <= MAX_CANDIDATES,
         "candidate_count must be between 0 and the width of candidates": (
             (request["candidate_count"] >= 0) & (request["candidate_count"] <= candidates)
         ),
@@ -123,7 +123,7 @@ def _checked(request: Tensors, schema: Schema) -> Tensors:
         fits = tf.equal(tf.shape(tensor)[0], rows)
         if name not in _REQUIRED:
             fits |= tf.reduce_all(_is_absent(tensor))
-        if name in of_candidates or _is_per_step(name):
+        if name in of_candidates or is_per_step(name):
             shape.append(candidates if name in of_candidates else steps)
             fits &= tf.shape(tensor)[1] <= tf.maximum(shape[1], 1)
         rules[f"The shape of {name} does not fit those of candidates and history"] = fits
@@ -140,10 +140,6 @@ def _checked(request: Tensors, schema: Schema) -> Tensors:
     checks = [tf.Assert(tf.reduce_all(holds), [message]) for message, holds in rules.items()]
     with tf.control_dependencies(checks):
         return {name: tf.identity(tensor) for name, tensor in full.items()}
-
-
-def _is_per_step(name: str) -> bool:
-    return name.startswith("history") and name != "history_length"
 
 
 def _is_absent(tensor: tf.Tensor) -> tf.Tensor:
@@ -166,7 +162,7 @@ def _parse(examples: tf.Tensor, row_specs: dict[str, tf.TensorSpec]) -> Tensors:
     spec: dict[str, Any] = {}
     for name, tensor in row_specs.items():
         dtype = tf.int64 if tensor.dtype.is_integer else tensor.dtype
-        if _is_per_step(name):
+        if is_per_step(name):
             spec[name] = tf.io.RaggedFeature(dtype)
         elif name != "history_length":
             default = None if name == "item" else tf.fill(tensor.shape[1:], _absent(dtype))
@@ -174,7 +170,7 @@ def _parse(examples: tf.Tensor, row_specs: dict[str, tf.TensorSpec]) -> Tensors:
     parsed = tf.io.parse_example(examples, spec)
     rows = {"history_length": tf.cast(parsed["history"].row_lengths(), tf.int32)}
     for name, value in parsed.items():
-        if _is_per_step(name):
+        if is_per_step(name):
             value, inner = value.to_tensor(_absent(value.dtype)), row_specs[name].shape[2:]
             steps = tf.shape(value)[1] // inner.num_elements()
             value = tf.reshape(value, [tf.size(examples), steps, *inner])

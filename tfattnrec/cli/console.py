@@ -1,0 +1,76 @@
+"""What reaches the terminal: results on standard output, progress and errors on standard error."""
+
+import faulthandler
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from tfattnrec.errors import InputError, TrainingError
+
+
+class Commands(click.Group):
+    """A user's mistake gives one message and status 2. A failure of the work gives status 1."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (InputError, TrainingError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(1 if isinstance(error, TrainingError) else 2)
+
+
+def set_up_progress(verbose: bool) -> None:
+    """Show our own progress, and the logs of TensorFlow, TFX and Beam only if asked."""
+    # Google's libraries otherwise look for a cloud metadata server.
+    os.environ.setdefault("NO_GCE_CHECK", "true")
+    if not verbose:
+        _silence_libraries()
+    logger = logging.getLogger("tfattnrec")
+    logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
+    logger.setLevel(logging.INFO)
+
+
+def _silence_libraries() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    warnings.simplefilter("ignore")
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).addFilter(lambda record: False)
+    logging.getLogger().addHandler(logging.NullHandler())
+    if sys.stderr is sys.__stderr__:
+        # Native code writes to descriptor 2 whatever it is told, so Python moves to another one.
+        sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        faulthandler.enable(sys.stderr)
+
+
+def echo_table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
+    """Text to the left and figures to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell.ljust(width) if place < text_columns else cell.rjust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        click.echo("  ".join(cells).rstrip())
+
+
+def echo_metrics(model: str, metrics: dict[str, Any]) -> None:
+    """The model's test metrics above those of the baselines."""
+    results = {model: metrics["test"]}
+    results |= {f"{name} (no model)": values for name, values in metrics["baselines"].items()}
+    echo_figures("test part", results)
+
+
+def echo_figures(title: str, rows: Mapping[str, Mapping[str, float | None]]) -> None:
+    def text(value: float | None) -> str:
+        return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
+
+    header = [title, *next(iter(rows.values()))]
+    echo_table([header, *([name, *map(text, values.values())] for name, values in rows.items())])

@@ -1,0 +1,72 @@
+"""The flags that describe a log and a training run, and the config that they add up to."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from tfattnrec.config import Config, parse_value
+from tfattnrec.errors import InputError
+
+_FEATURE = "NAME[:TYPE[:WIDTH]]"
+
+_OPTIONS = [
+    click.argument("data", required=False),
+    click.option("--model", metavar="NAME", help="See `tfattnrec models`.  [default: din]"),
+    click.option("--config", metavar="FILE", help="A YAML file of settings. Flags override it."),
+    click.option("--user", metavar="COLUMN", help="[default: user_id]"),
+    click.option("--item", metavar="COLUMN", help="[default: item_id]"),
+    click.option("--time", metavar="COLUMN", help="[default: timestamp]"),
+    click.option(
+        "--session", metavar="COLUMN", help="Stands in for the user.  [default: session_id]"
+    ),
+    click.option(
+        "--label",
+        metavar="COLUMN",
+        help='A 0/1 column, a rule such as "rating>=4", or none.  [default: label]',
+    ),
+    *(
+        click.option(flag, key, metavar=_FEATURE, multiple=True, help=f"{meaning} Repeatable.")
+        for flag, key, meaning in [
+            ("--feature", "features", "Belongs to the request, as the device does."),
+            ("--item-feature", "item_features", "Is fixed for each item, as its category is."),
+            ("--user-feature", "user_features", "Is fixed for each user."),
+            ("--candidate-feature", "candidate_features", "Belongs to one showing of an item."),
+            ("--history-feature", "history_features", "Is known only once an event is past."),
+        ]
+    ),
+    click.option("--items", metavar="FILE", help="A table of item features."),
+    click.option("--users", metavar="FILE", help="A table of user features."),
+    click.option("--validation", metavar="FILE", help="[default: cut from DATA by time]"),
+    click.option("--test", metavar="FILE", help="[default: cut from DATA by time]"),
+    click.option("--task", metavar="NAME", help="For a model that has several."),
+    click.option("--epochs", type=int, metavar="N", help="The most to train.  [default: 20]"),
+    click.option("--batch-size", type=int, metavar="N", help="[default: 1024, less on small logs]"),
+    click.option("--seed", type=int, metavar="N", help="[default: 0]"),
+    click.option(
+        "--set",
+        "assignments",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="Any key of the config, or option of the model. Repeatable.",
+    ),
+]
+
+
+def training_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def to_config(config: str | None, assignments: tuple[str, ...], **flags: Any) -> Config:
+    changes = {key: value for key, value in flags.items() if value not in (None, ())}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
+        changes[key.strip().replace("-", "_")] = parse_value(value)
+    result = (Config.load(config) if config else Config()).updated(changes)
+    if result.data is None:
+        raise InputError("There is no log to train on. Give DATA, or set `data` in the config.")
+    return result

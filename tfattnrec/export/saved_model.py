@@ -1,0 +1,95 @@
+"""The one function that writes a SavedModel."""
+
+import inspect
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorflow_serving.apis import prediction_log_pb2
+
+from tfattnrec.backend import tf
+from tfattnrec.data.encoding import Encoder
+from tfattnrec.errors import TrainingError
+from tfattnrec.protocol import WARMUP_FILE
+from tfattnrec.schema import EVENT_SCOPES
+from tfattnrec.tasks import Recommender, get_task
+from tfattnrec.tasks.task import Signature
+
+MANIFEST_FILE = "assets.extra/tfattnrec.json"
+MANIFEST_VERSION = 1
+
+
+def write_saved_model(model: Recommender, folder: Path) -> None:
+    """Write the model's signatures, vocabularies, catalogues, warm-up requests and manifest."""
+    model.build()
+    if not all(np.isfinite(weights).all() for weights in model.get_weights()):
+        raise TrainingError("The model has weights that are not finite, so it was not exported.")
+    # Under a distribution strategy or mixed precision, `model` is no plain float32 model.
+    model = model.with_schema(model.schema)
+
+    # Saving the Keras model itself would add its training graphs, which TFMA cannot load.
+    module = tf.Module()
+    module.weights = list(model.weights)
+    module.encoder = Encoder(model.schema, model.schema.of(*EVENT_SCOPES))
+    signatures = get_task(model.task_name).signatures(model, module.encoder)
+    tf.saved_model.save(
+        module,
+        str(folder),
+        signatures={name: _function(signature) for name, signature in signatures.items()},
+        options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
+    )
+    (folder / WARMUP_FILE).parent.mkdir(exist_ok=True)
+    _write_warmup(signatures, folder / WARMUP_FILE)
+    manifest = json.dumps(_manifest(model), indent=2, ensure_ascii=False)
+    (folder / MANIFEST_FILE).write_text(manifest + "\n", encoding="utf-8")
+
+
+def _function(signature: Signature) -> Any:
+    """TensorFlow takes the inputs' names and defaults from the Python function's parameters."""
+    names = sorted(signature.inputs, key=lambda name: name in signature.defaults)
+
+    def serve(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        # The server does not compare a request's shapes with the signature's.
+        return signature.function(
+            {
+                name: tf.ensure_shape(tensor, signature.inputs[name].shape)
+                for name, tensor in zip(names, tensors, strict=True)
+            }
+        )
+
+    kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    serve.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter(n, kind, default=signature.defaults.get(n, empty)) for n in names]
+    )
+    specs = [tf.TensorSpec.from_spec(signature.inputs[name], name) for name in names]
+    return tf.function(serve, input_signature=specs, autograph=False)
+
+
+def _write_warmup(signatures: Mapping[str, Signature], path: Path) -> None:
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for name, signature in signatures.items():
+            log = prediction_log_pb2.PredictionLog()
+            request = log.predict_log.request
+            request.model_spec.signature_name = name
+            for key, value in {**signature.defaults, **signature.example}.items():
+                tensor = tf.convert_to_tensor(value, signature.inputs[key].dtype)
+                request.inputs[key].CopyFrom(tf.make_tensor_proto(tensor))
+            writer.write(log.SerializeToString())
+
+
+def _manifest(model: Recommender) -> dict[str, Any]:
+    schema = model.schema
+    return {
+        "version": MANIFEST_VERSION,
+        "model": model.registered_name or type(model).__name__,
+        "task": model.task_name,
+        "options": model.options.model_dump(mode="json"),
+        "history_length": schema.history_length,
+        "sampled_negatives": schema.negatives,
+        "features": [
+            {"input": f.key, "column": f.column, "scope": f.scope, "type": f.kind}
+            for f in schema.of(*EVENT_SCOPES)
+        ],
+    }

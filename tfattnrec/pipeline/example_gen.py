@@ -1,0 +1,119 @@
+"""ExampleGen: from the raw log to chunks for training and raw samples for the Evaluator."""
+
+import json
+import logging
+import math
+import os
+from collections.abc import Iterable, Iterator
+
+import apache_beam as beam
+import numpy as np
+import pandas as pd
+from tfx import v1 as tfx
+from tfx.dsl.component.experimental.annotations import BeamComponentParameter
+from tfx.types.standard_artifacts import Examples
+
+from tfattnrec.config import PATH_KEYS, Config
+from tfattnrec.data.blocks import Block
+from tfattnrec.data.chunks import part_chunks, sort_events
+from tfattnrec.data.log import PARTS, Log, from_column
+from tfattnrec.data.negatives import NegativeSampler
+from tfattnrec.data.records import to_example, to_records
+from tfattnrec.data.survey import Survey, survey
+from tfattnrec.pipeline.evaluator import slice_features
+from tfattnrec.schema import EVENT_SCOPES, FIRST_ID
+from tfattnrec.tasks import get_task
+from tfattnrec.training import model_class
+
+log = logging.getLogger(__name__)
+
+SURVEY_FILE = "survey.json"
+"""Beside the splits of `examples`. It holds the catalogues, and so the side tables."""
+
+BUCKET_EVENTS = 200_000
+"""Users are grouped in buckets of about this many events, so that NumPy handles many at once."""
+
+
+@tfx.dsl.components.component(use_beam=True)
+def ExampleGen(
+    config: tfx.dsl.components.Parameter[str],
+    examples: tfx.dsl.components.OutputArtifact[Examples],
+    samples: tfx.dsl.components.OutputArtifact[Examples],
+    beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
+) -> None:
+    settings = Config.model_validate_json(config)
+    event_log = Log.open(config=settings, **{key: getattr(settings, key) for key in PATH_KEYS})
+    model_class(settings).check_columns(event_log.columns)
+    surveyed = survey(event_log, settings)
+    log.info("  %s", surveyed.describe())
+    with tfx.dsl.io.fileio.open(os.path.join(examples.uri, SURVEY_FILE), "wb") as file:
+        file.write(surveyed.model_dump_json().encode())
+    examples.split_names, samples.split_names = json.dumps(PARTS), json.dumps(["test"])
+
+    job = _Job(settings, event_log, surveyed)
+    with beam_pipeline as pipeline:
+        buckets = (
+            pipeline
+            | "ListTables" >> beam.Create(range(len(event_log.tables)))
+            | "ReadEvents" >> beam.FlatMap(job.read)
+            | "GroupUsers" >> beam.GroupByKey()
+            | "SortEvents" >> beam.MapTuple(job.sort)
+        )
+        for part, name in enumerate(PARTS):
+            chunks = buckets | f"Chunk[{name}]" >> beam.FlatMap(job.chunk, part)
+            chunks | f"Write[{name}]" >> _write(examples, name)
+        item_events = (
+            buckets | "CountItems" >> beam.Map(job.count_items) | beam.CombineGlobally(sum)
+        )
+        raw = buckets | "Sample" >> beam.FlatMap(job.sample, beam.pvalue.AsSingleton(item_events))
+        raw | "WriteSamples" >> _write(samples, "test")
+
+
+class _Job:
+    """The steps that Beam runs. Each takes or gives the events of one bucket of users."""
+
+    def __init__(self, config: Config, event_log: Log, surveyed: Survey) -> None:
+        self._config, self._log, self._survey = config, event_log, surveyed
+        self._item_ids = pd.Index(surveyed.items.id_array())
+
+    def read(self, table: int) -> Iterator[tuple[int, pd.DataFrame]]:
+        buckets = math.ceil(sum(self._survey.sizes) / BUCKET_EVENTS)
+        for events in self._survey.events(self._log, table):
+            for bucket, rows in events.groupby(events["group"] % buckets):
+                yield int(bucket), rows
+
+    def sort(self, bucket: int, batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
+        return sort_events(pd.concat(list(batches), ignore_index=True), self._survey.features)
+
+    def chunk(self, events: pd.DataFrame, part: int) -> Iterator[bytes]:
+        chunks = part_chunks(events, part, self._config.history_length)
+        yield from to_records(chunks, self._survey.features)
+
+    def count_items(self, events: pd.DataFrame) -> np.ndarray:
+        trained = self._item_ids.get_indexer(events.loc[events["part"] == 0, "item"])
+        return np.bincount(trained, minlength=len(self._item_ids))
+
+    def sample(self, events: pd.DataFrame, item_events: np.ndarray) -> Iterator[bytes]:
+        config, features = self._config, self._survey.features
+        chunks = part_chunks(events, PARTS.index("test"), config.history_length)
+        values = {f.key: from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES}
+        values["user"] = chunks["user"].to_numpy(object)
+        values["item"] = FIRST_ID + self._item_ids.get_indexer(chunks["item"])
+        labelled = self._survey.columns.label is not None
+        block = Block(chunks, values, features, config.history_length, labels_known=labelled)
+        sampler = None
+        if not labelled:
+            sampler = NegativeSampler(
+                item_events, config.negatives, config.negative_sampling, config.seed
+            )
+
+        known = chunks["user"].isin(events.loc[events["part"] == 0, "user"]).to_numpy()
+        task = get_task(model_class(config).task_name)
+        for event, sample in task.raw_samples(block, sampler, self._survey.items):
+            yield to_example(sample | slice_features(len(sample["history"]), known[event]))
+
+
+def _write(artifact: Examples, split: str) -> beam.PTransform:
+    return beam.io.WriteToTFRecord(
+        os.path.join(artifact.uri, f"Split-{split}", "data"), file_name_suffix=".gz"
+    )

@@ -1,0 +1,100 @@
+"""Running the pipeline on this machine, and gathering what came of it."""
+
+import json
+import logging
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tensorflow_metadata.proto.v0 import anomalies_pb2
+from tfx import v1 as tfx
+from tfx.dsl.compiler import compiler, constants
+from tfx.orchestration import metadata
+from tfx.orchestration.local import runner_utils
+from tfx.orchestration.portable import launcher, runtime_parameter_utils
+
+from tfattnrec import runs
+from tfattnrec.config import Config
+from tfattnrec.data.records import LEAD, TARGET_COLUMNS
+from tfattnrec.folders import PathLike, local_path, versions
+from tfattnrec.pipeline.definition import create_pipeline
+from tfattnrec.pipeline.evaluator import read_objections, read_slices
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    pushed: Path | None
+    """The version that is now to be served, if the model passed."""
+    objections: list[str]
+    """Why it did not."""
+    metrics: dict[str, Any]
+    """The Trainer's `metrics.json`."""
+    slices: dict[str, dict[str, float | None]]
+    """The Evaluator's figures."""
+    artifacts: dict[str, Path]
+    """The folder of each output, as in `Trainer.model`."""
+
+    @property
+    def run_folder(self) -> Path:
+        """`Estimator.load` and `tfattnrec predict` open this."""
+        return self.artifacts["Trainer.model_run"]
+
+
+def run_locally(config: Config, root: PathLike) -> Outcome:
+    root = local_path(root).resolve()
+    pipeline = create_pipeline(config.with_absolute_paths(), str(root))
+    artifacts: dict[str, Path] = {}
+    for step, (node, launch) in enumerate(_launchers(pipeline), start=1):
+        log.info("[%d/%d] %s", step, len(pipeline.components), node)
+        outputs = launch.launch().output_dict
+        artifacts |= {
+            f"{node}.{key}": Path(found[0].uri) for key, found in outputs.items() if found
+        }
+        if node == "ExampleValidator":
+            _log_anomalies(artifacts["ExampleValidator.anomalies"])
+
+    evaluation = str(artifacts["Evaluator.evaluation"])
+    served = versions(root / "serving" / config.model)
+    blessed = (artifacts["Evaluator.blessing"] / "BLESSED").exists()
+    return Outcome(
+        pushed=served[max(served)] if blessed else None,
+        objections=read_objections(evaluation, config.pipeline),
+        metrics=json.loads((artifacts["Trainer.model_run"] / runs.METRICS).read_bytes()),
+        slices=read_slices(evaluation),
+        artifacts=artifacts,
+    )
+
+
+def _launchers(pipeline: tfx.dsl.Pipeline) -> Iterator[tuple[str, launcher.Launcher]]:
+    """Each node in order, as `LocalDagRunner` has them. That gives no progress or outputs."""
+    compiled = compiler.Compiler().compile(pipeline)
+    run_id = {constants.PIPELINE_RUN_ID_PARAMETER_NAME: uuid.uuid4().hex}
+    runtime_parameter_utils.substitute_runtime_parameter(compiled, run_id)
+    deployment = runner_utils.extract_local_deployment_config(compiled)
+    for node in (entry.pipeline_node for entry in compiled.nodes):
+        name = node.node_info.id
+        yield (
+            name,
+            launcher.Launcher(
+                pipeline_node=node,
+                mlmd_connection=metadata.Metadata(pipeline.metadata_connection_config),
+                pipeline_info=compiled.pipeline_info,
+                pipeline_runtime_spec=compiled.runtime_spec,
+                executor_spec=runner_utils.extract_executor_spec(deployment, name),
+            ),
+        )
+
+
+def _log_anomalies(folder: Path) -> None:
+    """Where held-out features differ from training's. New users and items are to be expected."""
+    for path in sorted(folder.glob("Split-*/SchemaDiff.pb")):
+        part = path.parent.name.removeprefix("Split-")
+        for name, info in anomalies_pb2.Anomalies.FromString(
+            path.read_bytes()
+        ).anomaly_info.items():
+            if name not in TARGET_COLUMNS and not name.startswith(LEAD):
+                log.warning("  Feature %s in the %s part: %s", name, part, info.description.strip())

@@ -1,0 +1,41 @@
+"""The Trainer: the estimator's training, on chunks streamed from files."""
+
+import os
+from pathlib import Path
+
+from tfx import v1 as tfx
+
+from tfattnrec import runs, training
+from tfattnrec.backend import tf
+from tfattnrec.config import Config
+from tfattnrec.data.fitting import fit_schema
+from tfattnrec.data.log import PARTS
+from tfattnrec.data.samples import Samples
+from tfattnrec.data.survey import Survey
+from tfattnrec.export import write_saved_model
+from tfattnrec.pipeline.example_gen import SURVEY_FILE
+from tfattnrec.pipeline.transform import read_statistics
+from tfattnrec.tasks import get_task
+
+
+def run_fn(args: tfx.components.FnArgs) -> None:
+    """Write the export as the `model` artifact, and a run folder as `model_run`."""
+    config = Config.model_validate_json(args.custom_config["config"])
+    examples = Path(args.train_files[0]).parents[1]
+    trained = training.train(config, read_parts(examples, args.transform_graph_path, config))
+    os.makedirs(args.model_run_dir, exist_ok=True)
+    runs.write(Path(args.model_run_dir), trained.model, config, trained.metrics)
+    write_saved_model(trained.model, Path(args.serving_model_dir))
+
+
+def read_parts(examples: Path, transform_graph: str, config: Config) -> list[Samples]:
+    """The pipeline's counterpart of `Events.split`, from two of its artifacts."""
+    survey = Survey.model_validate_json((examples / SURVEY_FILE).read_bytes())
+    files = [sorted(map(str, (examples / f"Split-{part}").glob("*.gz"))) for part in PARTS]
+    record = next(tf.data.TFRecordDataset(files[0], "GZIP").as_numpy_iterator())
+    schema = fit_schema(survey, read_statistics(transform_graph, survey.features, record), config)
+    samples = get_task(training.model_class(config).task_name).samples
+    return [
+        samples(schema, names, training=part == 0, seed=config.seed)
+        for part, names in enumerate(files)
+    ]

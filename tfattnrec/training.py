@@ -1,0 +1,152 @@
+"""Training and evaluating a model on samples, for the estimator and the TFX Trainer alike."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from tqdm.auto import tqdm
+
+from tfattnrec.backend import keras, tf
+from tfattnrec.config import Config
+from tfattnrec.data.samples import Samples
+from tfattnrec.errors import InputError, TrainingError, suggest
+from tfattnrec.models import get_model
+from tfattnrec.optimizers import RowSparseAdam
+from tfattnrec.tasks import Recommender, get_task
+from tfattnrec.tasks.recommender import NOT_FINITE
+
+log = logging.getLogger(__name__)
+
+MAX_BATCH_SIZE = 1024
+MIN_STEPS_PER_EPOCH = 50
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Recommender
+    metrics: dict[str, Any]
+    """The content of `metrics.json`."""
+    predictions: pd.DataFrame
+    """The task's predictions for the test part."""
+
+
+def model_class(config: Config) -> type[Recommender]:
+    """The configured model, with its options checked before any data is read."""
+    model = get_model(config.model, config.task)
+    known = [*model.Options.model_fields, *Config.model_fields]
+    for key in config.options:
+        if key not in model.Options.model_fields:
+            raise InputError(f"Unknown setting {key!r} for {config.model}. {suggest(key, known)}")
+    model.Options.parse(config.options)
+    return model
+
+
+def train(config: Config, parts: Sequence[Samples]) -> Trained:
+    """Train on the first part, keep the epoch that is best on the second, and test on the third."""
+    training, validation, test = parts
+    model_type = model_class(config)
+    task = get_task(model_type.task_name)
+    keras.utils.set_random_seed(config.seed)
+    with _strategy().scope():
+        model = model_type(training.schema, **config.options)
+        model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
+
+    best = _KeepBest(f"val_{task.monitor}", config.patience)
+    try:
+        model.fit(
+            training.dataset(config.batch_size or _batch_size(len(training))),
+            validation_data=validation.dataset(MAX_BATCH_SIZE),
+            epochs=config.epochs,
+            callbacks=[_Progress(), best],
+            verbose=0,
+        )
+    except tf.errors.InvalidArgumentError as error:
+        if NOT_FINITE not in error.message:
+            raise
+        raise TrainingError(f"{NOT_FINITE}. Try a lower `learning_rate`.") from None
+    log.info("Keeping epoch %d, which was best on the validation part.", best.epoch + 1)
+
+    model = model.with_schema(model.schema)
+    predictions = task.predict(model, test)
+    metrics = {
+        "validation": task.measure(task.predict(model, validation)),
+        **report(model, predictions),
+        "training": {"samples": len(training), "best_epoch": best.epoch + 1, "epochs": best.logs},
+    }
+    return Trained(model, metrics, predictions)
+
+
+def report(model: Recommender, predictions: pd.DataFrame) -> dict[str, Any]:
+    """A model's test metrics, and those of the no-model baselines on the same rows."""
+    task = get_task(model.task_name)
+    baselines = task.baselines(predictions, model.schema)
+    return {
+        "test": task.measure(predictions),
+        "baselines": {name: task.measure(rows) for name, rows in baselines.items()},
+    }
+
+
+def _strategy() -> tf.distribute.Strategy:
+    """TensorFlow uses one GPU by itself. More need a strategy, unless the caller has opened one."""
+    if len(tf.config.list_logical_devices("GPU")) > 1 and not tf.distribute.has_strategy():
+        return tf.distribute.MirroredStrategy()
+    return tf.distribute.get_strategy()
+
+
+def _batch_size(samples: int) -> int:
+    """A small log needs small batches, or an epoch has too few steps to learn anything."""
+    fitting = 2 ** int(math.log2(max(1, samples / MIN_STEPS_PER_EPOCH)))
+    return min(max(fitting, 32), MAX_BATCH_SIZE)
+
+
+class _KeepBest(keras.callbacks.Callback):
+    """Keras' EarlyStopping keeps the last weights when training reaches its final epoch."""
+
+    def __init__(self, monitor: str, patience: int) -> None:
+        super().__init__()
+        self._monitor, self._patience, self._lowest = monitor, patience, math.inf
+        self.epoch = -1
+        self.logs: list[dict[str, float | None]] = []
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        self.logs.append({k: float(v) if math.isfinite(v) else None for k, v in logs.items()})
+        if not math.isfinite(logs[self._monitor]):
+            raise TrainingError(f"{NOT_FINITE}. Try a lower `learning_rate`.")
+        if logs[self._monitor] < self._lowest:
+            self.epoch, self._lowest = epoch, logs[self._monitor]
+            self._weights = self.model.get_weights()
+        elif epoch - self.epoch >= self._patience:
+            self.model.stop_training = True
+
+    def on_train_end(self, logs: dict[str, float] | None = None) -> None:
+        self.model.set_weights(self._weights)
+
+
+class _Progress(keras.callbacks.Callback):
+    """A line for each epoch and, on a terminal, a bar. Both go to standard error."""
+
+    def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
+        self._start = time.monotonic()
+        self._bar = tqdm(
+            desc=f"Epoch {epoch + 1}",
+            total=self.params["steps"],
+            leave=False,
+            disable=None if log.isEnabledFor(logging.INFO) else True,
+        )
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, float] | None = None) -> None:
+        self._bar.update()
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        self._bar.close()
+        log.info(
+            "Epoch %d: training loss %.4f, validation loss %.4f (%.0f s)",
+            epoch + 1,
+            logs["loss"],
+            logs["val_loss"],
+            time.monotonic() - self._start,
+        )
