@@ -9,7 +9,7 @@ from tfattnrec.keras_version import select_keras_2
 select_keras_2()
 
 if TYPE_CHECKING:
-    from tfattnrec import layers, metrics, models, optimizers
+    from tfattnrec import callbacks, layers, metrics, models, optimizers, serving
     from tfattnrec.config import Config
     from tfattnrec.estimator import Estimator
     from tfattnrec.events import Events
@@ -23,11 +23,13 @@ __all__ = [
     "InputError",
     "Schema",
     "TrainingError",
+    "callbacks",
     "layers",
     "metrics",
     "models",
     "optimizers",
     "publish",
+    "serving",
 ]
 
 _HOMES = {

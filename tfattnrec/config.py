@@ -12,7 +12,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -125,7 +124,7 @@ class Config(DataConfig):
     items: Location | None = None
     users: Location | None = None
     epochs: PositiveInt = 20
-    patience: NonNegativeInt = 2
+    patience: PositiveInt = 3
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
     options: dict[str, Any] = Field(default_factory=dict)

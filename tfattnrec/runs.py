@@ -1,6 +1,8 @@
 """The run folder: all that a trained model is, stored as data and never as code."""
 
 import json
+import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,13 +45,13 @@ def new_run_folder(folder: PathLike, overwrite: bool) -> Iterator[Path]:
     with staging(path.parent) as stage:
         yield stage
         check_destination(folder, overwrite)
-        replacing = (path / MARKER).exists()
-        if replacing:
-            _number_export_after(path / EXPORT, stage / EXPORT)
-        with staging(path.parent) as trash:
-            if replacing:
-                path.rename(trash / path.name)
+        if not (path / MARKER).exists():
             stage.rename(path)
+            return
+        _carry_over(path, stage)
+        replaced = path.rename(path.with_name(f"{path.name}.replaced-{uuid.uuid4().hex[:8]}"))
+        stage.rename(path)
+        shutil.rmtree(replaced)
 
 
 def write(folder: Path, model: Recommender, config: Config, metrics: dict[str, Any]) -> None:
@@ -84,13 +86,21 @@ def read(folder: PathLike) -> tuple[Recommender, Config, dict[str, Any]]:
         status.expect_partial().assert_existing_objects_matched()
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, AssertionError, tf.errors.OpError) as error:
+    except (OSError, ValueError, LookupError, AssertionError, tf.errors.OpError) as error:
         cause = f"{SCHEMA} is not valid" if isinstance(error, ValidationError) else str(error)
         raise InputError(f"The run in {folder} is damaged: {cause.splitlines()[0]}") from None
     return model, config, metrics
 
 
-def _number_export_after(old: Path, new: Path) -> None:
-    """A server that watches the folder never loads a number twice, so the numbers must go on."""
-    for version in versions(new).values():
-        version.rename(new / str(max(versions(old), default=0) + 1))
+def _carry_over(old: Path, new: Path) -> None:
+    """Keep the user's own files, and the earlier exports, which a server may be watching."""
+    for export in versions(new / EXPORT).values():
+        export.rename(export.with_name(str(max(versions(old / EXPORT), default=0) + 1)))
+    ours = {PREDICTIONS, *(path.name for path in new.iterdir())} - {EXPORT}
+    shutil.copytree(
+        old,
+        new,
+        symlinks=True,
+        ignore=lambda folder, _: ours if Path(folder) == old else (),
+        dirs_exist_ok=True,
+    )

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
 from tfattnrec.backend import keras, tf
+from tfattnrec.callbacks import AverageWeights, KeepBest
 from tfattnrec.config import Config
 from tfattnrec.data.samples import Samples
 from tfattnrec.errors import InputError, TrainingError, suggest
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 MAX_BATCH_SIZE = 1024
 MIN_STEPS_PER_EPOCH = 50
+_DIVERGED = f"{NOT_FINITE}. Try a lower `learning_rate`."
 
 
 @dataclass(frozen=True)
@@ -55,39 +58,34 @@ def train(config: Config, parts: Sequence[Samples]) -> Trained:
         model = model_type(training.schema, **config.options)
         model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
 
-    best = _KeepBest(f"val_{task.monitor}", config.patience)
+    best = KeepBest(f"val_{task.monitor}", config.patience)
     try:
-        model.fit(
+        history = model.fit(
             training.dataset(config.batch_size or _batch_size(len(training))),
             validation_data=validation.dataset(MAX_BATCH_SIZE),
             epochs=config.epochs,
-            callbacks=[_Progress(), best],
+            callbacks=[AverageWeights(), best, _Progress()],
             verbose=0,
-        )
+        ).history
     except tf.errors.InvalidArgumentError as error:
         if NOT_FINITE not in error.message:
             raise
-        raise TrainingError(f"{NOT_FINITE}. Try a lower `learning_rate`.") from None
+        raise TrainingError(_DIVERGED) from None
+    if best.epoch is None or not np.isfinite(history["val_loss"]).all():
+        raise TrainingError(_DIVERGED)
     log.info("Keeping epoch %d, which was best on the validation part.", best.epoch + 1)
 
     model = model.with_schema(model.schema)
     predictions = task.predict(model, test)
+    baselines = task.baselines(predictions, model.schema)
+    epochs = pd.DataFrame(history).astype(object).replace({np.nan: None}).to_dict("records")
     metrics = {
         "validation": task.measure(task.predict(model, validation)),
-        **report(model, predictions),
-        "training": {"samples": len(training), "best_epoch": best.epoch + 1, "epochs": best.logs},
-    }
-    return Trained(model, metrics, predictions)
-
-
-def report(model: Recommender, predictions: pd.DataFrame) -> dict[str, Any]:
-    """A model's test metrics, and those of the no-model baselines on the same rows."""
-    task = get_task(model.task_name)
-    baselines = task.baselines(predictions, model.schema)
-    return {
         "test": task.measure(predictions),
         "baselines": {name: task.measure(rows) for name, rows in baselines.items()},
+        "training": {"samples": len(training), "best_epoch": best.epoch + 1, "epochs": epochs},
     }
+    return Trained(model, metrics, predictions)
 
 
 def _strategy() -> tf.distribute.Strategy:
@@ -101,29 +99,6 @@ def _batch_size(samples: int) -> int:
     """A small log needs small batches, or an epoch has too few steps to learn anything."""
     fitting = 2 ** int(math.log2(max(1, samples / MIN_STEPS_PER_EPOCH)))
     return min(max(fitting, 32), MAX_BATCH_SIZE)
-
-
-class _KeepBest(keras.callbacks.Callback):
-    """Keras' EarlyStopping keeps the last weights when training reaches its final epoch."""
-
-    def __init__(self, monitor: str, patience: int) -> None:
-        super().__init__()
-        self._monitor, self._patience, self._lowest = monitor, patience, math.inf
-        self.epoch = -1
-        self.logs: list[dict[str, float | None]] = []
-
-    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        self.logs.append({k: float(v) if math.isfinite(v) else None for k, v in logs.items()})
-        if not math.isfinite(logs[self._monitor]):
-            raise TrainingError(f"{NOT_FINITE}. Try a lower `learning_rate`.")
-        if logs[self._monitor] < self._lowest:
-            self.epoch, self._lowest = epoch, logs[self._monitor]
-            self._weights = self.model.get_weights()
-        elif epoch - self.epoch >= self._patience:
-            self.model.stop_training = True
-
-    def on_train_end(self, logs: dict[str, float] | None = None) -> None:
-        self.model.set_weights(self._weights)
 
 
 class _Progress(keras.callbacks.Callback):

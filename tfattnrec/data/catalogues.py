@@ -66,8 +66,8 @@ class CatalogueBuilder:
             scope = feature.scope
             raise InputError(
                 f"{second['table']}, row {second['row']}, column {feature.column!r}: {scope} "
-                f"{second['id']!r} has {str(second['value'])!r} here but {str(first['value'])!r} in "
-                f"row {first['row']}, and {scope} features are fixed for each {scope}. Give one "
+                f"{second['id']!r} has {str(second['value'])!r} here but {str(first['value'])!r} "
+                f"in row {first['row']}, and {scope} features are fixed for each {scope}. Give one "
                 f"value for each in a table (--{scope}s) or, if it changes from row to row, use "
                 f"{'--candidate-feature' if scope == 'item' else '--feature'} {feature.column}."
             )

@@ -27,7 +27,7 @@ class ActivationUnit(Layer):
     Call arguments:
         query: [B, D], or [B, N, D] for N candidates that share the keys.
         keys: [B, T, D], or `Steps`.
-        mask: [B, T], true at real steps. It defaults to the Keras mask of `keys`.
+        key_mask: [B, T], true at real steps. It defaults to the Keras mask of `keys`.
         return_weights: Also return the weights, [B, T] or [B, N, T], which are 0 at padding.
 
     Returns:
@@ -54,31 +54,32 @@ class ActivationUnit(Layer):
         self,
         query: tf.Tensor,
         keys: tf.Tensor | Steps,
-        mask: tf.Tensor | None = None,
+        key_mask: tf.Tensor | None = None,
         return_weights: bool = False,
     ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
-        steps = as_steps(keys, mask)
+        steps = as_steps(keys, key_mask)
         if steps.values.shape[-1] != query.shape[-1]:
             raise ValueError(
                 f"Query and keys must be equally wide, not {query.shape[-1]} and "
                 f"{steps.values.shape[-1]}."
             )
         queries = query[:, None] if query.shape.rank == 2 else query
-        weights = self._scores(queries, steps)  # [R, N, 1]
+        values = tf.expand_dims(steps.values, 1)  # Indexing with None has a costly gradient.
+        weights = self._scores(queries, values, steps)  # [R, N, 1]
         if self.softmax:
             weights = steps.softmax(weights)
-        pooled = steps.sum(weights * steps.values[:, None])
+        pooled = steps.sum(weights * values)
         padded_weights = tf.transpose(steps.pad(weights[..., 0]), [0, 2, 1])
         if query.shape.rank == 2:
             pooled, padded_weights = pooled[:, 0], padded_weights[:, 0]
         return (pooled, padded_weights) if return_weights else pooled
 
-    def _scores(self, queries: tf.Tensor, steps: Steps) -> tf.Tensor:
+    def _scores(self, queries: tf.Tensor, keys: tf.Tensor, steps: Steps) -> tf.Tensor:
         of_query, of_key, of_difference, of_product = tf.split(self.kernel, 4)
         per_query = project(queries, of_query + of_difference) + self.bias  # [B, N, U]
-        per_key = project(steps.values, of_key - of_difference)  # [R, U]
-        per_pair = project(steps.spread(queries) * steps.values[:, None], of_product)  # [R, N, U]
-        return run_stack(self.stack, per_pair + steps.spread(per_query) + per_key[:, None])
+        per_key = project(keys, of_key - of_difference)  # [R, 1, U]
+        per_pair = project(steps.spread(queries) * keys, of_product)  # [R, N, U]
+        return run_stack(self.stack, per_pair + steps.spread(per_query) + per_key)
 
 
 def as_steps(keys: tf.Tensor | Steps, mask: tf.Tensor | None) -> Steps:

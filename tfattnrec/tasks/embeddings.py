@@ -1,5 +1,6 @@
 """A schema's features as vectors, for the models of every task."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,16 @@ class Embeddings(keras.layers.Layer):
     """Embeds encoded features, and looks up the fixed features of users and items."""
 
     def __init__(
-        self, schema: Schema, width: int, id_dropout: float, regularization: float, **kwargs: Any
+        self,
+        schema: Schema,
+        features: Sequence[Feature],
+        width: int,
+        id_dropout: float,
+        regularization: float,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.schema, self.id_dropout = schema, id_dropout
+        self.schema, self.features, self.id_dropout = schema, tuple(features), id_dropout
         self.tables = {
             key: RegularizedEmbedding(
                 np.pad(np.array(table.counts, np.int64), (FIRST_ID, 0)),
@@ -32,6 +39,7 @@ class Embeddings(keras.layers.Layer):
                 name=key,
             )
             for key, table in schema.tables.items()
+            if any(feature.table == key for feature in features)
         }
         self.projections = {
             feature.key: keras.layers.Dense(
@@ -39,21 +47,24 @@ class Embeddings(keras.layers.Layer):
                 kernel_initializer=keras.initializers.VarianceScaling(0.01),
                 name=feature.key,
             )
-            for feature in schema.features
+            for feature in features
             if not feature.is_text
         }
         self.drop_ids = IdDropout(id_dropout, UNKNOWN)
-        self._catalogues = _EncodedCatalogues(schema)
+        self._catalogues = _EncodedCatalogues(schema, self._of("user") + self._of("item"))
 
     def call(self, inputs: Fields, scope: Scope, training: bool | None = None) -> Fields:
         """The vectors of one scope's features, which `inputs` holds in encoded form."""
-        return {f.key: self._embed(f, inputs[f.key], training) for f in self.schema.of(scope)}
+        return {f.key: self._embed(f, inputs[f.key], training) for f in self._of(scope)}
 
     def look_up(self, rows: tf.Tensor, scope: Scope) -> Fields:
         """The vectors of the users or items at the given catalogue rows."""
         rows = within(rows, FIRST_ID + len(self.schema.catalogue(scope).ids), UNKNOWN)
         columns = self._catalogues.columns
-        return self({f.key: tf.gather(columns[f.key], rows) for f in self.schema.of(scope)}, scope)
+        return self({f.key: tf.gather(columns[f.key], rows) for f in self._of(scope)}, scope)
+
+    def _of(self, scope: Scope) -> list[Feature]:
+        return [feature for feature in self.features if feature.scope == scope]
 
     def _embed(self, feature: Feature, encoded: tf.Tensor, training: bool | None) -> tf.Tensor:
         if feature.kind == "categorical":
@@ -83,8 +94,7 @@ class Embeddings(keras.layers.Layer):
 class _EncodedCatalogues:
     """Constants, not weights: they follow from the schema, which may gain items after training."""
 
-    def __init__(self, schema: Schema) -> None:
-        features = schema.of("user", "item")
+    def __init__(self, schema: Schema, features: Sequence[Feature]) -> None:
         self.columns = {}
         with tf.init_scope():
             encoder = Encoder(schema, features, ids=False)

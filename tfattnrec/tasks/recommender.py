@@ -31,7 +31,7 @@ class Recommender(tfrs.Model):
     task_name: ClassVar[str]
     registered_name: ClassVar[str | None] = None
     needs_history: ClassVar[bool] = False
-    learning_rate: ClassVar[float] = 0.002
+    learning_rate: ClassVar[float] = 0.003
 
     class Options(Settings):
         embedding_dim: int = Field(32, gt=0, le=4096, description="The width of an embedding.")
@@ -42,8 +42,9 @@ class Recommender(tfrs.Model):
             description="The share of ids and feature values that training treats as unknown.",
         )
         regularization: float = Field(
-            0.01, ge=0, description="The strength of the mini-batch-aware penalty on embeddings."
+            0.1, ge=0, description="The strength of the mini-batch-aware penalty on embeddings."
         )
+        user_embedding: bool = Field(True, description="Learn a vector for each user's id.")
 
     def __init__(
         self, schema: Schema, *, name: str | None = None, trainable: bool = True, **options: Any
@@ -56,8 +57,13 @@ class Recommender(tfrs.Model):
         self.check_columns(schema.columns)
         self.schema = schema
         self.options: Any = self.Options.parse(options)
+        unused = () if self.options.user_embedding else schema.of("user")[:1]
         self.embeddings = Embeddings(
-            schema, self.options.embedding_dim, self.options.id_dropout, self.options.regularization
+            schema,
+            [feature for feature in schema.features if feature not in unused],
+            self.options.embedding_dim,
+            self.options.id_dropout,
+            self.options.regularization,
         )
         # Hidden from Keras' tracking, so that weights do not depend on how a model is compiled.
         self.trackers = SimpleNamespace(losses=[], whole_set=[])
@@ -140,6 +146,11 @@ class Recommender(tfrs.Model):
             self.trackers.losses = [keras.metrics.Mean(name) for name in names]
             optimizer = RowSparseAdam(self.learning_rate) if optimizer is None else optimizer
         super().compile(optimizer, loss, [*own, *(metrics or ())], **kwargs)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Keras restores an overridden `compile` only if this is overridden too."""
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.optimizer.build(self.trainable_variables)
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:

@@ -18,7 +18,9 @@ FEATURES: dict[str, Any] = {
 """Settings that use every column of `synthetic_log`, and so every kind and scope of feature."""
 
 
-def synthetic_log(users: int = 300, events: int = 24, items: int = 60, seed: int = 0) -> pd.DataFrame:
+def synthetic_log(
+    users: int = 300, events: int = 24, items: int = 60, seed: int = 0
+) -> pd.DataFrame:
     """Impressions of users who each click mostly in one category, and more often on a phone.
 
     Users arrive one after another, and every item is equally liked overall. So counting clicks

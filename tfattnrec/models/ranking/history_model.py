@@ -37,6 +37,8 @@ class HistoryModel(RankingModel):
     needs_history = True
 
     class Options(RankingModel.Options):
+        # Beside a history, a user's own vector mostly learns that user's labels by heart.
+        user_embedding: bool = Field(False, description="Learn a vector for each user's id.")
         hidden_units: Units = Field((200, 80), description="The widths of the final network.")
         activation: Activation = Field("relu", description="The activation of hidden layers.")
         dropout: float = Field(0.0, ge=0, lt=1, description="Dropout in the final network.")

@@ -31,10 +31,18 @@ class RankingModel(Recommender):
             le=1,
             description="The share of training samples whose history lists only its clicks.",
         )
+        user_dropout: float = Field(
+            0.1,
+            ge=0,
+            lt=1,
+            description="The share of training samples shown as from a new user with no history.",
+        )
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
-        self.request_builder = RequestBuilder(schema, self.options.label_dropout)
+        self.request_builder = RequestBuilder(
+            schema, self.options.label_dropout, self.options.user_dropout
+        )
         self.counting = keras.layers.Dense(
             1,
             kernel_initializer=keras.initializers.Ones(),

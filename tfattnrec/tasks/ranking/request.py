@@ -6,7 +6,7 @@ from tfattnrec.backend import keras, tf
 from tfattnrec.layers import Steps
 from tfattnrec.layers.steps import take
 from tfattnrec.protocol import ABSENT
-from tfattnrec.schema import Schema
+from tfattnrec.schema import UNKNOWN, Schema
 from tfattnrec.tasks.embeddings import Embeddings, Fields
 from tfattnrec.tasks.ranking.priors import ItemPrior, activity
 
@@ -33,13 +33,17 @@ class Request(NamedTuple):
 
 
 class RequestBuilder(keras.layers.Layer):
-    def __init__(self, schema: Schema, label_dropout: float, **kwargs: Any) -> None:
+    def __init__(
+        self, schema: Schema, label_dropout: float, user_dropout: float, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.schema, self.label_dropout = schema, label_dropout
+        self.schema, self.label_dropout, self.user_dropout = schema, label_dropout, user_dropout
         self.item_prior = ItemPrior(schema)
         self.history_projection: keras.layers.Dense | None = None
 
     def call(self, inputs: Fields, embeddings: Embeddings, training: bool | None = None) -> Request:
+        if training:
+            inputs = inputs | self._forget_some_users(inputs)
         clicked, skipped, labels_known = self._split_history(inputs, training)
         lists = [(tf.where(mask), mask) for mask in (clicked, skipped)]
         occurrences = [tf.gather_nd(inputs["history"], positions) for positions, _ in lists]
@@ -69,6 +73,14 @@ class RequestBuilder(keras.layers.Layer):
             time=inputs["time"],
             history_times=inputs["history_times"],
         )
+
+    def _forget_some_users(self, inputs: Fields) -> Fields:
+        """A log has one first request for each user, too few to learn what to show a stranger."""
+        forgotten = tf.random.uniform(tf.shape(inputs["user"])) < self.user_dropout
+        return {
+            "user": tf.where(forgotten, UNKNOWN, inputs["user"]),
+            "history_length": tf.where(forgotten, 0, inputs["history_length"]),
+        }
 
     def _split_history(
         self, inputs: Fields, training: bool | None

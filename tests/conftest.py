@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import tfattnrec as ta
+from tfattnrec.protocol import is_per_step
+
+os.environ["NO_GCE_CHECK"] = "true"
+pytest.register_assert_rewrite("tfattnrec.testing")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+from tfattnrec.testing import FEATURES, synthetic_log  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def log():
+    return synthetic_log()
+
+
+@pytest.fixture(scope="session")
+def parts(log):
+    return ta.Events(log, **FEATURES).split()
+
+
+@pytest.fixture(scope="session")
+def estimator(log):
+    return ta.Estimator("din", epochs=3, **FEATURES).fit(log)
+
+
+@pytest.fixture(scope="session")
+def run_folder(estimator, tmp_path_factory):
+    return estimator.save(tmp_path_factory.mktemp("runs") / "din")
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs a new Python process, as `python("-c", code)`."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def same_samples():
+    """Asserts that two parts hold the same samples, in whatever order and padding."""
+
+    def unpadded(samples):
+        rows = []
+        for inputs, labels in samples.batches(97):
+            first = inputs.pop("first_request", {})
+            for row, label in enumerate(labels):
+                sample = {"label": label}
+                for prefix, request in (("", inputs), ("first_", first)):
+                    for name, values in request.items():
+                        steps = slice(request["history_length"][row]) if is_per_step(name) else ...
+                        sample[prefix + name] = values[row][steps]
+                rows.append(sample)
+        return sorted(rows, key=lambda s: (s["user"], s["time"], s["candidates"][0], s["label"][0]))
+
+    def check(first, second):
+        assert len(first) == len(second) > 0
+        for one, other in zip(unpadded(first), unpadded(second), strict=True):
+            assert one.keys() == other.keys()
+            for name in one:
+                assert np.shape(one[name]) == np.shape(other[name]), name
+                assert np.allclose(one[name], other[name], rtol=0, atol=1e-5, equal_nan=True), name
+
+    return check

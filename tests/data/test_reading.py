@@ -1,0 +1,187 @@
+"""A file as people really save it gives the same events as a clean one, or a clear message."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tfattnrec as ta
+from tfattnrec.config import DataConfig
+from tfattnrec.data import tables
+from tfattnrec.data.log import Log
+
+CLEAN = """\
+user_id,item_id,timestamp,label,price
+007,NA,1710331200,1,1.5
+7,1234567890123456789,1710417600,0,
+雪,"a,b",1710504000,1,20.25
+"""
+
+
+def read(source, **settings):
+    log = Log.open(source, DataConfig.parse(settings))
+    batches = [events for table in range(len(log.tables)) for _, events in log.read(table)]
+    return pd.concat(batches, ignore_index=True).drop(columns=["row", "part"])
+
+
+def read_text(tmp_path, text, name="log.csv", **settings):
+    (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read(tmp_path / name, **settings)
+
+
+def test_ids_stay_as_typed(tmp_path):
+    events = read_text(tmp_path, CLEAN, features=["price"])
+    assert events["user"].tolist() == ["007", "7", "雪"]
+    assert events["item"].tolist() == ["NA", "1234567890123456789", "a,b"]
+    assert events["time"].tolist() == [1710331200_000000, 1710417600_000000, 1710504000_000000]
+    np.testing.assert_array_equal(events["price"], [1.5, np.nan, 20.25])
+
+
+def with_times(*times):
+    text = CLEAN
+    for old, new in zip(("1710331200", "1710417600", "1710504000"), times, strict=True):
+        text = text.replace(old, new)
+    return text
+
+
+SEMICOLONS = CLEAN.replace(",", ";").replace("a;b", "a,b")
+VARIANTS = {
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "title": "Clicks, March 2024\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n7,", "\n\n,,,,\n   \n7,") + "\n\n",
+    "spaces": SEMICOLONS.replace(";", " ; ").replace('" ;', '";'),
+    "capitals": CLEAN.replace("user_id,item_id", "USER_ID,Item_Id").replace("price", "Price"),
+    "words as labels": CLEAN.replace("00,1,", "00,Yes,").replace("00,0,", "00,FALSE,"),
+    "signed labels": CLEAN.replace("00,1,", "00,+1,").replace("00,0,", "00,-1,"),
+    "milliseconds": with_times("1710331200000", "1710417600000", "1710504000000"),
+    "ISO": with_times("2024-03-13T12:00:00Z", "2024-03-14 12:00", "2024-03-15T12:00:00.000"),
+    "zones": with_times("2024-03-13T13:00+01:00", "2024-03-14T12:00Z", "2024-03-15 07:00-05:00"),
+    "day first": with_times("13/03/2024 12:00", "14/03/2024 12:00", "15/03/2024 12:00"),
+    "month names": with_times("13 Mar 2024 12:00", "March 14 2024 12:00 PM", "15-Mar-2024 12:00"),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_variant_reads_like_the_clean_file(tmp_path, variant):
+    expected = read_text(tmp_path, CLEAN, features=["price"])
+    pd.testing.assert_frame_equal(
+        read_text(tmp_path, VARIANTS[variant], features=["price"]), expected
+    )
+
+
+def test_frames_parquet_gzip_and_folders_agree(tmp_path, log, monkeypatch):
+    monkeypatch.setattr(tables, "BATCH_ROWS", 1000)
+    settings = {"features": ["device", "battery", "look", "tags"]}
+    typed = log.assign(
+        item_id=log["item_id"].astype(int),
+        timestamp=pd.to_datetime(log["timestamp"], unit="s", utc=True).dt.tz_convert("Asia/Tokyo"),
+        label=log["label"].astype(bool),
+        device=log["device"].astype("category"),
+        tags=[[tag for tag in tags.split("|") if tag] for tags in log["tags"]],
+        look=[[float(x) for x in look.split("|")] for look in log["look"]],
+    )
+    typed.to_parquet(tmp_path / "log.parquet")
+    (tmp_path / "days").mkdir()
+    log[:3000].to_csv(tmp_path / "days/1.csv.gz", index=False)
+    log[3000:].to_csv(tmp_path / "days/2.csv", index=False)
+    expected = read(log, **settings)
+    for source in (typed, tmp_path / "log.parquet", tmp_path / "days", tmp_path / "days/*.csv*"):
+        pd.testing.assert_frame_equal(read(source, **settings), expected)
+
+
+def test_a_whole_number_is_one_id_however_it_is_typed():
+    frame = pd.DataFrame({"item_id": [12, "12", 12.0], "tab": [1.0, None, 2.0], "label": 1})
+    events = read(frame, features=["tab"])
+    assert events["item"].tolist() == ["12"] * 3
+    assert events["tab"].tolist() == ["1", "", "2"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [("rating>=4", [0, 1, 1]), ("rating < 4.5", [1, 1, 0]), ("event==Click", [0, 1, 0])],
+)
+def test_derived_labels(rule, expected):
+    frame = pd.DataFrame({"item_id": 1, "rating": [3.5, 4, 5], "event": ["view", "click", "buy"]})
+    assert read(frame, label=rule)["label"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("tab", [1, 2, 3], "categorical"),
+        ("city", ["Oslo", "1.5", "Rome"], "categorical"),
+        ("price", ["1", "2.5", "N/A"], "numeric"),
+        ("genres", ["a", "a|b", ""], "multi"),
+        ("look", ["[0.5, 1.0, -2.0]", "", "[0.1, 0.2, 0.3]"], "vector"),
+        ("shop_id", range(2000), "categorical"),
+    ],
+)
+def test_feature_types_are_worked_out(name, values, kind):
+    frame = pd.DataFrame({name: values, "item_id": 1, "label": 1})
+    assert Log.open(frame, DataConfig(features=[name])).features[-1].kind == kind
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        (CLEAN.replace("item_id", "itemid"), "no column 'item_id'. Did you mean 'itemid'"),
+        (CLEAN.replace("price", "label"), "more than one column called 'label'"),
+        (CLEAN.replace("00,0,", "00,3,"), "row 3, column 'label': found '3'"),
+        (CLEAN.replace("00,0,", "00,,"), "row 3, column 'label': the cell is empty"),
+        ("Title\n" + CLEAN.replace("\n7,", "\n\n ,"), "row 5, column 'user_id'"),
+        (CLEAN.replace("1710417600", "noon"), "row 3, column 'timestamp': found 'noon'"),
+        (CLEAN.replace("1710331200", "noon"), "row 2, column 'timestamp': found 'noon'"),
+        (with_times("2024-03-13", "2024-02-30", "2024-03-15"), "row 3, column 'timestamp'"),
+        (with_times("12:00", "12:01", "12:02"), "row 2, column 'timestamp'"),
+        (with_times("03/04/2024", "04/04/2024", "05/04/2024"), "days or months come first"),
+        (CLEAN.replace("1.5", "1.5,extra"), "Expected 5 fields in line 2, saw 6"),
+        (CLEAN.replace("雪", "é").encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_a_bad_file_gets_a_message_that_says_where(tmp_path, text, message):
+    with pytest.raises(ta.InputError, match=message):
+        read_text(tmp_path, text)
+
+
+def test_a_cut_off_archive_is_refused(tmp_path, log):
+    with pytest.raises(ta.InputError, match="Cannot read"):
+        read_text(tmp_path, gzip.compress(log.to_csv().encode())[:-2000], name="log.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "message"),
+    [
+        (lambda log: log[:0], {}, "no rows"),
+        (lambda log: log.assign(label=0), {}, "'label' gives the label 0 in every row"),
+        (lambda log: log.assign(label=log.index < 99), {}, "rows of the validation part"),
+        (lambda log: log.assign(timestamp=5), {}, "'timestamp' has too few different values"),
+        (lambda log: log.rename(columns={"label": "hit"}), {}, "--label hit .* or --label none"),
+        (lambda log: log, {"label": "hit"}, "no column 'hit'"),
+        (lambda log: log, {"label": "price=>4"}, "Cannot read the label"),
+        (lambda log: log, {"label": "price>9", "features": ["price"]}, "give the answer away"),
+        (
+            lambda log: log,
+            {"features": ["timestamp"]},
+            "timestamp:numeric or timestamp:categorical",
+        ),
+        (lambda log: log, {"features": ["device:numeric"]}, "row 0, column 'device'"),
+        (lambda log: log, {"features": ["slot"], "candidate_features": ["slot"]}, "more than one"),
+        (lambda log: log, {"item_features": ["device"]}, "use --candidate-feature device"),
+        (lambda log: log, {"label": "none", "candidate_features": ["slot"]}, "need a log with"),
+        (lambda log: log, {"hash_buckets": {"item": 9}}, "no categorical column 'item'"),
+        (lambda log: log.assign(item_id=2.0**60), {}, "lost digits"),
+        (
+            lambda log: log.assign(look=log["look"].mask(log.index == 9, "1|2")),
+            {"features": ["look"]},
+            "row 9, column 'look'.*3 numbers",
+        ),
+        (lambda log: log.assign(tags="a|" * 300), {"features": ["tags"]}, "the limit is 256"),
+    ],
+)
+def test_a_bad_log_is_refused_before_training(log, change, settings, message):
+    with pytest.raises(ta.InputError, match=message):
+        ta.Events(change(log), **settings).split()

@@ -1,0 +1,168 @@
+"""The models behave as Keras users expect."""
+
+import json
+import textwrap
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_recommenders as tfrs
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss, roc_auc_score
+from tensorflow import keras
+
+import tfattnrec as ta
+from tfattnrec.tasks import get_task
+
+
+@pytest.fixture(scope="module")
+def fitted(parts):
+    train, validation, _ = parts
+    model = ta.models.DIN(train.schema, embedding_dim=8)
+    model.compile(metrics=[keras.metrics.Precision(name="precision")])
+    stop = keras.callbacks.EarlyStopping("val_gauc", mode="max", patience=5)
+    history = model.fit(
+        train.dataset(256), validation_data=validation.dataset(256), epochs=2, callbacks=[stop]
+    )
+    return model, history.history
+
+
+def test_fit_logs_every_metric(fitted):
+    model, history = fitted
+    assert isinstance(model, tfrs.Model)
+    assert isinstance(model.optimizer, ta.optimizers.RowSparseAdam)
+    for name in ("loss", "auc", "log_loss", "f1", "ece", "precision"):
+        assert len(history[name]) == len(history[f"val_{name}"]) == 2
+    assert len(history["val_request_auc"]) == 2
+    assert history["loss"] == pytest.approx(history["log_loss"], rel=1e-4)
+    assert history["loss"][1] < history["loss"][0]
+
+
+def test_evaluate_covers_all_batches_and_agrees_with_predict(fitted, parts, log):
+    model, test = fitted[0], parts[2]
+    results = model.evaluate(test.dataset(100), return_dict=True, verbose=0)
+    scores = model.predict(test.dataset(100), verbose=0)[:, 0]
+    labels = log.sort_values("timestamp").tail(720).sort_index()["label"]
+    assert results["loss"] == pytest.approx(log_loss(labels, scores), rel=1e-4)
+    assert results["auc"] == pytest.approx(roc_auc_score(labels, scores), abs=1e-3)
+    task = get_task("ranking")
+    for name, value in task.measure(task.predict(model, test)).items():
+        assert results[name] == pytest.approx(value, abs=1e-3)
+    listed = model.evaluate(test.dataset(100), verbose=0)
+    assert listed == pytest.approx([results[name] for name in model.metrics_names])
+
+
+def test_any_optimizer_loss_and_sample_weights_work(parts):
+    model = ta.models.EmbeddingMLP(parts[0].schema)
+    model.compile("sgd", loss="mse")
+    inputs, labels = next(parts[1].batches(50))
+    expected = np.mean((model(inputs) - labels) ** 2)
+    doubled = model.test_on_batch(inputs, labels, np.full(50, 2.0), return_dict=True)
+    assert doubled["loss"] == pytest.approx(2 * expected, rel=1e-4)
+    model.fit(tf.data.Dataset.from_tensors((inputs, labels)).repeat(30), verbose=0)
+    assert np.mean((model(inputs) - labels) ** 2) < expected
+
+
+@pytest.mark.parametrize("name", ["model.weights.h5", "checkpoint"])
+def test_weights_load_into_a_new_model(fitted, parts, tmp_path, name):
+    model, (inputs, _) = fitted[0], next(parts[2].batches(50))
+    model.save_weights(tmp_path / name)
+    copy = ta.models.DIN(parts[0].schema, embedding_dim=8)
+    status = copy.load_weights(tmp_path / name)
+    if status:
+        status.expect_partial()
+    assert_allclose(copy(inputs), model(inputs), atol=1e-6)
+
+
+def test_a_saved_model_trains_on(fitted, parts, tmp_path):
+    fitted[0].save(tmp_path / "model.keras")
+    loaded = keras.models.load_model(tmp_path / "model.keras")
+    history = loaded.fit(parts[0].dataset(256), verbose=0).history
+    assert int(loaded.optimizer.iterations) == 3 * 23
+    assert history.keys() == {name for name in fitted[1] if not name.startswith("val_")}
+
+
+def test_hashed_ids_load_in_a_new_process(log, tmp_path, python):
+    train, _, test = ta.Events(log, hash_buckets={"item_id": 32, "user_id": 8}).split()
+    model = ta.models.DIN(train.schema)
+    model.compile()
+    model.train_on_batch(*next(train.batches(64)))
+    model.save(tmp_path / "model.keras")
+    inputs, _ = next(test.batches(8))
+    del inputs["first_request"]
+    np.savez(tmp_path / "inputs.npz", **inputs)
+    code = """
+        import tfattnrec.models, numpy, tensorflow as tf
+        model = tf.keras.models.load_model("model.keras")
+        print(model(dict(numpy.load("inputs.npz"))).numpy().tolist())
+    """
+    result = python("-c", textwrap.dedent(code), cwd=tmp_path)
+    assert_allclose(json.loads(result.stdout), model(inputs), atol=1e-6)
+
+
+def test_a_loss_that_is_not_finite_stops_training_and_exports_nothing(parts, tmp_path):
+    model = ta.models.EmbeddingMLP(parts[0].schema)
+    model.compile()
+    model.head.bias.assign(model.head.bias + np.inf)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="the loss is not finite"):
+        model.fit(parts[0].dataset(256), verbose=0)
+    with pytest.raises(ta.TrainingError, match="not exported"):
+        ta.publish(model, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_options_are_checked(parts):
+    with pytest.raises(ta.InputError, match="Did you mean 'embedding_dim'"):
+        ta.models.DIN(parts[0].schema, embeding_dim=8)
+    with pytest.raises(ta.InputError, match="'dropout' is 2"):
+        ta.models.DIN(parts[0].schema, dropout=2)
+
+
+def test_a_name_cannot_be_registered_twice():
+    with pytest.raises(ValueError, match="taken by DIN"):
+        ta.models.register("din")(type("Other", (ta.models.HistoryModel,), {}))
+
+
+@pytest.mark.slow
+def test_mixed_precision_trains_and_exports_in_float32(parts, tmp_path):
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    try:
+        model = ta.models.DIN(parts[0].schema)
+        model.compile()
+        history = model.fit(parts[0].dataset(64).take(5), verbose=0).history
+        export = ta.publish(model, tmp_path)
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+    assert np.isfinite(history["loss"]).all()
+    with ta.serving.Server(export.parent, "m", 0) as server:
+        assert 0 < ta.serving.Client(server.address, "m").rank(candidates=[1])[0] < 1
+
+
+def test_two_replicas_take_the_same_step_as_one(python):
+    code = """
+        import tfattnrec as ta, numpy as np, tensorflow as tf
+        from tfattnrec.testing import synthetic_log
+        cpu = tf.config.list_physical_devices("CPU")[0]
+        devices = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, devices)
+        train, validation, _ = ta.Events(synthetic_log(users=40)).split()
+        still = dict(id_dropout=0, label_dropout=0, user_dropout=0, regularization=0)
+        single = ta.models.DIN(train.schema, activation="relu", **still)
+        single.compile(tf.keras.optimizers.SGD(0.1))
+        with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+            mirrored = ta.models.DIN(train.schema, activation="relu", **still)
+            mirrored.compile(tf.keras.optimizers.SGD(0.1))
+            default = ta.models.DIN(train.schema)
+            default.compile()
+        mirrored.set_weights(single.get_weights())
+        data = dict(x=train.dataset(256, shuffle=False), validation_data=validation.dataset(64))
+        logs = [model.fit(**data, verbose=0).history for model in (single, mirrored, default)]
+        for one, two in zip(single.get_weights(), mirrored.get_weights()):
+            np.testing.assert_allclose(one, two, atol=1e-5)
+        for name in logs[0]:
+            np.testing.assert_allclose(logs[0][name], logs[1][name], atol=2e-3, err_msg=name)
+        assert np.isfinite(logs[2]["val_loss"]).all()
+        default.with_schema(default.schema)
+    """
+    result = python("-c", textwrap.dedent(code))
+    assert result.returncode == 0, result.stderr[-3000:]

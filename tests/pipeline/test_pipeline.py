@@ -1,0 +1,186 @@
+"""The real TFX pipeline, from a raw log to a served model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from sklearn.metrics import roc_auc_score
+
+import tfattnrec as ta
+from tfattnrec.serving import Client, Server
+from tfattnrec.testing import FEATURES
+
+pytest.importorskip("tfx")
+
+from tfattnrec.pipeline import create_pipeline, example_gen, run_locally
+from tfattnrec.pipeline.trainer import read_parts
+
+SETTINGS = FEATURES | {
+    "label": "rating>=4",
+    "features": ["device", "battery", "mood", "place"],
+    "history_length": 8,
+}
+
+
+@pytest.fixture(scope="module")
+def ratings(log):
+    """With gaps, and with one early user who returns at the end, on a device never seen before."""
+    returning = log["user_id"] == "u299"
+    return log.assign(
+        user_id=log["user_id"].mask(returning, "u2"),
+        rating=log["label"] * 2 + 2.5,
+        battery=log["battery"].mask(log.index % 10 == 0),
+        device=log["device"].mask(returning, "tv"),
+        mood=log["tags"].replace("t2", "two\nlines"),
+        place=log["look"].mask(log.index % 7 == 0),
+    ).drop(columns="label")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, ratings):
+    folder = tmp_path_factory.mktemp("pipeline")
+    ratings.to_csv(folder / "log.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def config(folder):
+    return ta.Config.parse({"data": folder / "log.csv", "epochs": 3, **SETTINGS})
+
+
+@pytest.fixture(scope="module")
+def outcome(config, folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(example_gen, "BUCKET_EVENTS", 2000)
+        return run_locally(config, folder / "root")
+
+
+def parts_of(outcome, config):
+    artifacts = outcome.artifacts
+    return read_parts(
+        artifacts["ExampleGen.examples"], str(artifacts["Transform.transform_graph"]), config
+    )
+
+
+def evaluator_samples(outcome):
+    files = [str(path) for path in outcome.artifacts["ExampleGen.samples"].glob("Split-test/*")]
+    records = list(tf.data.TFRecordDataset(files, "GZIP").as_numpy_iterator())
+    examples = [tf.train.Example.FromString(record).features.feature for record in records]
+    model = tf.saved_model.load(str(outcome.pushed))
+    scores = model.signatures["examples"](examples=tf.constant(records))["score"].numpy()[:, 0]
+    return [example["label"].int64_list.value[0] for example in examples], scores
+
+
+def test_defining_the_pipeline_reads_no_data(tmp_path):
+    pipeline = create_pipeline(ta.Config(data="not there.csv"), str(tmp_path))
+    nodes = "ExampleGen StatisticsGen SchemaGen ExampleValidator Transform Trainer Resolver"
+    assert [node.id for node in pipeline.components] == [*nodes.split(), "Evaluator", "Pusher"]
+    assert not list(tmp_path.iterdir())
+
+
+def test_transform_fits_the_same_schema_as_the_estimator(outcome, config, ratings):
+    ours, theirs = (
+        parts_of(outcome, config)[0].schema,
+        ta.Events(ratings, **SETTINGS).split()[0].schema,
+    )
+    assert ours.model_dump(exclude={"features"}) == theirs.model_dump(exclude={"features"})
+    for one, other in zip(ours.features, theirs.features, strict=True):
+        assert one.model_dump(exclude={"mean", "std"}) == other.model_dump(exclude={"mean", "std"})
+        assert one.mean + one.std == pytest.approx(other.mean + other.std, rel=1e-5)
+
+
+def test_the_pipeline_builds_the_same_samples_as_the_estimator(
+    outcome, config, ratings, same_samples
+):
+    in_memory = ta.Events(ratings, **SETTINGS).split()
+    for streamed, held in zip(parts_of(outcome, config), in_memory, strict=True):
+        same_samples(streamed, held)
+
+
+def test_the_evaluator_finds_the_derived_label_and_agrees_with_the_trainer(outcome):
+    auc = roc_auc_score(*evaluator_samples(outcome))
+    assert auc > 0.7
+    assert outcome.slices["all"]["auc"] == pytest.approx(auc, abs=1e-3)
+    assert outcome.metrics["test"]["auc"] == pytest.approx(auc, abs=1e-5)
+    assert outcome.slices["all"]["log_loss"] == pytest.approx(
+        outcome.metrics["test"]["log_loss"], abs=1e-4
+    )
+
+
+def test_the_evaluator_slices_by_history_and_by_user(outcome):
+    sizes = {name: figures["samples"] for name, figures in outcome.slices.items()}
+    assert (sizes["all"], sizes["known user"], sizes["new user"]) == (720, 24, 696)
+    assert sum(size for name, size in sizes.items() if name.startswith("history")) == 720
+    assert 0 < sizes["history of 0"] < sizes["history of 1 to 9"]
+
+
+def test_the_validator_notices_a_new_value(outcome):
+    assert (
+        b"tv"
+        in (
+            outcome.artifacts["ExampleValidator.anomalies"] / "Split-test/SchemaDiff.pb"
+        ).read_bytes()
+    )
+
+
+def test_the_pushed_model_answers_as_its_run_folder_does(outcome, folder, ratings):
+    assert outcome.pushed == folder / "root/serving/din/1"
+    assert outcome.objections == []
+    first = ratings.iloc[1]
+    expected = ta.Estimator.load(outcome.run_folder).predict(ratings[1:2])["score"]
+    features = {name: first[name] for name in ("device", "battery", "mood")}
+    features |= {"slot": [first["slot"]], "place": first["place"].split("|")}
+    with Server(outcome.pushed.parent, "din", 0) as server, Client(server.address, "din") as client:
+        scores = client.rank(
+            user="u0", candidates=[first["item_id"]], history_labels=[], features=features
+        )
+    assert scores == pytest.approx(expected.tolist(), rel=1e-4)
+
+
+def test_a_model_that_knows_nothing_is_not_pushed(outcome, folder, python):
+    """It is no better than chance, and is also worse than the model being served."""
+    flags = ["--label=rating>=4", "--epochs=1", "--set=learning_rate=1e-9", "--root=root"]
+    result = python("-m", "tfattnrec", "pipeline", "run", "log.csv", *flags, cwd=folder)
+    assert result.returncode == 1, result.stderr
+    assert "no better than chance" in result.stderr
+    assert "below that of the model being served" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert [path.name for path in outcome.pushed.parent.iterdir()] == ["1"]
+
+
+def test_bad_input_stops_the_first_step(outcome, config, folder, ratings):
+    bad = ratings.assign(
+        timestamp=ratings["timestamp"].astype(object).mask(ratings.index == 5, "soon")
+    )
+    bad.to_csv(folder / "bad.csv", index=False)
+    with pytest.raises(ta.InputError, match="row 7, column 'timestamp'"):
+        run_locally(config.updated({"data": folder / "bad.csv"}), folder / "root")
+    assert [path.name for path in outcome.pushed.parent.iterdir()] == ["1"]
+
+
+@pytest.mark.slow
+def test_a_log_without_labels_gets_the_estimators_negatives(log, tmp_path, same_samples):
+    clicks = log.loc[log["label"] == 1, ["user_id", "item_id", "timestamp"]]
+    clicks.to_parquet(tmp_path / "log.parquet")
+    items = pd.DataFrame({"item_id": range(70), "category": np.arange(70) % 4})
+    items.to_csv(tmp_path / "items.csv", index=False)
+    paths = {"data": tmp_path / "log.parquet", "items": tmp_path / "items.csv"}
+    config = ta.Config.parse({"model": "embedding-mlp", "epochs": 4, **paths})
+    outcome = run_locally(config, tmp_path / "root")
+    for streamed, held in zip(
+        parts_of(outcome, config), ta.Events(clicks, items=items).split(), strict=True
+    ):
+        same_samples(streamed, held)
+    auc = roc_auc_score(*evaluator_samples(outcome))
+    assert auc == pytest.approx(outcome.metrics["test"]["auc"], abs=1e-5)
+    assert run_locally(config, tmp_path / "root").pushed.name == "2"
+
+
+@pytest.mark.slow
+def test_the_demo(python, tmp_path):
+    result = python("-m", "tfattnrec", "demo", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    aucs = {row[0]: float(row[-6]) for row in map(str.split, result.stdout.splitlines()[-5:-2])}
+    assert aucs["din"] > aucs["counting"] > aucs["item_rate"]
+    assert "chance of 4+ stars" in result.stdout
+    assert (tmp_path / "runs/demo/serving/din/1/saved_model.pb").exists()
