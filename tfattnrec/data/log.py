@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -119,7 +120,7 @@ def read_events(
     return pd.DataFrame(events)
 
 
-def as_column(values: np.ndarray) -> np.ndarray | list[np.ndarray]:
+def as_column(values: np.ndarray) -> Any:
     """Raw values in a form that a DataFrame can hold, with a vector in one cell."""
     return list(values) if values.ndim > 1 else values
 

@@ -106,7 +106,7 @@ def survey(log: Log, config: DataConfig) -> Survey:
         users=catalogue("user"),
         items=catalogue("item"),
         sizes=tuple(totals["events"].tolist()),
-        cutoffs=tuple(cutoffs),
+        cutoffs=(cutoffs[0], cutoffs[1]),
         periods=tuple(sorted(set(_quantiles(training, np.arange(1, PERIODS) / PERIODS)))),
         session_orders=sessions,
         seed=config.seed,

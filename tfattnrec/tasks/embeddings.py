@@ -68,7 +68,7 @@ class Embeddings(keras.layers.Layer):
 
     def _embed(self, feature: Feature, encoded: tf.Tensor, training: bool | None) -> tf.Tensor:
         if feature.kind == "categorical":
-            return self.tables[feature.table](self.drop_ids(encoded))
+            return self.tables[str(feature.table)](self.drop_ids(encoded))
         if feature.kind == "multi":
             return self._mean_of_values(feature, encoded, training)
         encoded = tf.ensure_shape(encoded, [*encoded.shape[:-1], feature.size])
@@ -80,7 +80,7 @@ class Embeddings(keras.layers.Layer):
     def _mean_of_values(self, feature: Feature, ids: tf.Tensor, training: bool | None) -> tf.Tensor:
         """A cell without values is a zero vector."""
         present = tf.not_equal(ids, PADDING) & ~self._dropped(ids, training)
-        vectors = self.tables[feature.table](self.drop_ids(ids))
+        vectors = self.tables[str(feature.table)](self.drop_ids(ids))
         weights = tf.cast(present, vectors.dtype)[..., None]
         return tf.reduce_sum(vectors * weights, -2) / tf.maximum(tf.reduce_sum(weights, -2), 1)
 

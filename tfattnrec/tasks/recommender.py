@@ -32,6 +32,7 @@ class Recommender(tfrs.Model):
     registered_name: ClassVar[str | None] = None
     needs_history: ClassVar[bool] = False
     learning_rate: ClassVar[float] = 0.003
+    built: bool
 
     class Options(Settings):
         embedding_dim: int = Field(32, gt=0, le=4096, description="The width of an embedding.")

@@ -31,7 +31,13 @@ def baselines(predictions: pd.DataFrame, schema: Schema) -> dict[str, pd.DataFra
     earlier = predictions[["earlier_clicks", "earlier_events"]]
     at_first = earlier.groupby(predictions["group"]).transform("min")
     user, user_at_first = (
-        _log_odds(*counts.to_numpy().T, schema.base_rate) - base for counts in (earlier, at_first)
+        _log_odds(
+            counts["earlier_clicks"].to_numpy(),
+            counts["earlier_events"].to_numpy(),
+            schema.base_rate,
+        )
+        - base
+        for counts in (earlier, at_first)
     )
     return {"item_rate": scored(item, item), "counting": scored(item + user, item + user_at_first)}
 

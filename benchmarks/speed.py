@@ -1,0 +1,96 @@
+"""DIN's training speed beside DeepCTR's, on the same samples. See docs/benchmarks.md."""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import tfattnrec as ta
+from tfattnrec.cli.console import set_up_progress
+
+HERE = Path(__file__).parent
+UV = HERE.parent / ".tools/uv/bin/uv"
+PEER = HERE.parent / ".tools/peers/deepctr"
+LABEL = "rating>=4"
+ALLOCATORS = {
+    "default": {},
+    # Keeps freed memory, which spares both sides the page faults of large temporaries.
+    "tuned": {
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": "17000000000",
+        "MALLOC_ARENA_MAX": "1",
+    },
+}
+
+
+def install_peer() -> Path:
+    """DeepCTR in an environment of its own, on our TensorFlow."""
+    same = [f"{name}=={importlib.metadata.version(name)}" for name in ("tensorflow", "tf-keras")]
+    subprocess.run([UV, "venv", "-q", "--allow-existing", "-p", sys.executable, PEER], check=True)
+    install = [UV, "pip", "install", "-q", "--compile-bytecode", "-p", PEER]
+    subprocess.run([*install, "deepctr==0.9.4", *same], check=True)
+    return PEER / "bin/python"
+
+
+def write_peer_samples(ratings: Path, path: Path) -> None:
+    """Our training samples as DeepCTR takes them: a candidate and up to 50 clicks, padded."""
+    train, _, _ = ta.Events(ratings, label=LABEL).split()
+    inputs, labels = next(train.batches(len(train), shuffle=True))
+    clicked = inputs["history_labels"] == 1
+    clicks_first = np.argsort(~clicked, axis=1, kind="stable")
+    history = np.take_along_axis(inputs["history"] * clicked, clicks_first, axis=1)
+    np.savez(
+        path,
+        item=inputs["candidates"],
+        hist_item=history[:, : train.schema.history_length],
+        seq_length=clicked.sum(axis=1),
+        labels=labels,
+    )
+
+
+def time_once(python: Path | str, arguments: list[str], allocator: str) -> float:
+    # DeepCTR calls the web when it is imported, so neither side gets a network.
+    command = ["unshare", "--map-root-user", "--net", python, HERE / "time_din.py", *arguments]
+    environment = os.environ | ALLOCATORS[allocator]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(result.stderr)
+    return json.loads(result.stdout.splitlines()[-1])["examples_per_second"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ratings", type=Path, help="MovieLens ratings")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    peer = install_peer()
+    set_up_progress(verbose=False)
+
+    print("activation  allocator  tfattnrec  DeepCTR  ratio  (median examples a second)")
+    with tempfile.TemporaryDirectory() as folder:
+        samples = Path(folder, "samples.npz")
+        write_peer_samples(arguments.ratings, samples)
+        sides = [(sys.executable, "tfattnrec", arguments.ratings), (peer, "deepctr", samples)]
+        for activation in ("dice", "relu"):
+            for allocator in ALLOCATORS:
+                rounds = [
+                    [
+                        time_once(python, [library, str(data), activation], allocator)
+                        for python, library, data in sides
+                    ]
+                    for _ in range(arguments.rounds)
+                ]
+                ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+                figures = f"{ours:9,.0f}  {theirs:7,.0f}  {ours / theirs:5.1f}"
+                print(f"{activation:10}  {allocator:9}  {figures}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
