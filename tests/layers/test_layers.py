@@ -77,7 +77,7 @@ class TestActivationUnit:
     @pytest.mark.parametrize("activation", ["dice", "sigmoid"])
     def test_it_equals_the_padded_formula(self, activation, softmax):
         query, keys = tf.Variable(normal(3, 2, 6)), tf.Variable(normal(3, 4, 6, seed=1))
-        unit = ActivationUnit([8, 4], activation, softmax)
+        unit = ActivationUnit([8, 4], activation, softmax, scale=0.5)
         unit(query, keys, key_mask=MASK)
         randomise(unit)
         real = MASK[:, None, :, None].astype(np.float32)
@@ -89,6 +89,7 @@ class TestActivationUnit:
                 is_dice = activation == "dice"
                 hidden = plain_dice(hidden, bend.alpha, real) if is_dice else tf.sigmoid(hidden)
                 hidden = hidden @ dense.kernel + dense.bias
+            hidden /= 2
             weights = tf.nn.softmax(hidden - 1e9 * (1 - real), axis=2) if softmax else hidden
             return tf.reduce_sum(weights * real * x, axis=2)
 

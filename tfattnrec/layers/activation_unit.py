@@ -23,6 +23,7 @@ class ActivationUnit(Layer):
         activation: `dice`, `prelu` or any of Keras' activations.
         softmax: Make each query's weights add up to 1. DIN does not, so that the length of the
             sum shows how strong an interest is. Its weights may then be negative.
+        scale: A fixed factor on the network's output, before any softmax.
 
     Call arguments:
         query: [B, D], or [B, N, D] for N candidates that share the keys.
@@ -39,10 +40,12 @@ class ActivationUnit(Layer):
         units: Sequence[int] = (80, 40),
         activation: str = "dice",
         softmax: bool = False,
+        scale: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.units, self.activation, self.softmax = tuple(units), activation, softmax
+        self.scale = scale
         self.stack = layers_after_first([*units, 1], activation)
 
     def build(self, query_shape: tf.TensorShape) -> None:
@@ -65,7 +68,7 @@ class ActivationUnit(Layer):
             )
         queries = query[:, None] if query.shape.rank == 2 else query
         values = tf.expand_dims(steps.values, 1)  # Indexing with None has a costly gradient.
-        weights = self._scores(queries, values, steps)  # [R, N, 1]
+        weights = self.scale * self._scores(queries, values, steps)  # [R, N, 1]
         if self.softmax:
             weights = steps.softmax(weights)
         pooled = steps.sum(weights * values)

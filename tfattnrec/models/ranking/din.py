@@ -22,15 +22,16 @@ class DIN(HistoryModel):
     Zhou et al., "Deep Interest Network for Click-Through Rate Prediction" (KDD 2018). With clicked
     items x and candidate e:
 
-        w = MLP([e, x, e - x, e * x])
+        w = MLP([e, x, e - x, e * x]) / sqrt(history_length)
         interest = sum of w * x
         logit = MLP([interest, e, other features])
 
     The weights, returned as `history`, may be negative and do not add up to 1.
 
     The paper describes the attention network's input as an outer product; this is the input of
-    its authors' code. Like every `HistoryModel`, it also sees the non-clicks, the click rates
-    and `interest * e`.
+    its authors' code. The constant divisor is ours: it keeps a long sum from drowning the other
+    features early in training. Like every `HistoryModel`, DIN also sees the non-clicks, the click
+    rates and `interest * e`.
     """
 
     class Options(HistoryModel.Options):
@@ -40,8 +41,10 @@ class DIN(HistoryModel):
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
+        options = self.options
+        scale = 1.0 if options.softmax else schema.history_length**-0.5
         self.attention = ActivationUnit(
-            self.options.attention_units, self.options.activation, self.options.softmax
+            options.attention_units, options.activation, options.softmax, scale
         )
 
     def score(self, context: Context, candidates: Candidates) -> Scores:
