@@ -46,7 +46,7 @@ class Histories:
         """Event positions [B, T], oldest first, and the mask of the real ones. T is at least 1."""
         owners, events = self.members(ends)
         lengths = np.bincount(owners, minlength=len(ends))
-        mask = np.arange(max(1, lengths.max())) < lengths[:, None]
+        mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
         positions = np.zeros(mask.shape, np.int64)
         positions[mask] = events[np.argsort(owners * len(self.group_start) + events, kind="stable")]
         return positions, mask

@@ -47,7 +47,7 @@ def raw_samples(
                 # Even an empty history keeps one label, which says whether labels are known.
                 steps = max(lengths[row], name == "history_labels")
                 sample[name] = values[row, :steps] if is_per_step(name) else values[row, None]
-            yield targets[row], sample
+            yield int(targets[row]), sample
 
 
 class RankingSamples(Samples):
