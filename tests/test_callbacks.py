@@ -32,3 +32,10 @@ def test_validation_sees_the_mean_and_training_goes_on_from_the_last_weights():
 def test_the_best_weights_are_kept_however_training_ends(epochs, trained):
     weight, losses = fit([KeepBest("val_loss", patience=2)], epochs, target=15)
     assert (weight, len(losses)) == (16, trained)
+
+
+def test_a_metric_that_is_no_loss_needs_a_direction():
+    with pytest.raises(ValueError, match='mode="max"'):
+        KeepBest("val_auc")
+    weight, _ = fit([KeepBest("val_loss", mode="max")], epochs=3, target=15)
+    assert weight == 24

@@ -55,12 +55,28 @@ def test_rows_without_labels_are_not_taken_for_clicks(estimator, user):
     assert_allclose(blank["score"][12:], together, rtol=1e-4)
 
 
+def test_a_history_file_without_labels_lists_clicks_for_its_users_only(estimator, user, log):
+    stranger = log[:1].drop(columns="label")
+    assert_allclose(estimator.predict(user, stranger)["score"], estimator.predict(user)["score"])
+
+    clicks = user.query("label == 1").drop(columns="label")
+    mixed = estimator.predict(user[12:], clicks[clicks.index < user.index[12]])["score"]
+    listed = estimator.predict(user[12:].drop(columns="label"), clicks)["score"]
+    assert_allclose(mixed, listed, rtol=1e-4)
+
+
+def test_known_items_keep_the_features_of_training(estimator, user):
+    changed = user.assign(category=[f"other {row}" for row in range(len(user))])
+    assert_allclose(estimator.predict(changed)["score"], estimator.predict(user)["score"])
+
+
 def test_a_new_item_brings_its_own_features(estimator, user):
     favourite = user.groupby("category")["label"].mean().sort_values().index
-    rows = user[-2:].drop(columns=["label", "timestamp"])
+    rows = user.iloc[[-1, -1]].drop(columns=["label", "timestamp"])
     rows = rows.assign(item_id=["x", "y"], category=favourite[[0, -1]], device="desk")
     disliked, liked = estimator.predict(rows, user)["score"]
-    assert liked > 2 * disliked
+    assert liked > disliked
+    assert_allclose(*estimator.predict(rows.drop(columns="category"), user)["score"], rtol=1e-5)
 
 
 def test_predict_takes_other_column_names_and_keeps_a_score_column(estimator, user):

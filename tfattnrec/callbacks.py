@@ -1,6 +1,8 @@
 """The Keras callbacks that the estimator trains with. Pass both, in the order that they appear."""
 
 import math
+import warnings
+from typing import Literal
 
 import numpy as np
 
@@ -50,31 +52,47 @@ class AverageWeights(keras.callbacks.Callback):
 
 
 class KeepBest(keras.callbacks.Callback):
-    """Stops when a metric has not fallen for `patience` epochs, and restores the best weights.
+    """Stops when a metric has not improved for `patience` epochs, and restores the best weights.
 
     Unlike with Keras' EarlyStopping, that also happens when training reaches its final epoch.
+
+    Args:
+        monitor: A key of the logs.
+        patience: The epochs to wait for a better value.
+        mode: Whether the best value is the lowest or the highest. A loss needs none.
 
     Attributes:
         epoch: The best epoch, counted from 0, or None if the metric was never finite.
     """
 
-    def __init__(self, monitor: str = "val_log_loss", patience: int = 3) -> None:
+    def __init__(
+        self,
+        monitor: str = "val_log_loss",
+        patience: int = 3,
+        mode: Literal["min", "max"] | None = None,
+    ) -> None:
         super().__init__()
-        self._monitor, self._patience = monitor, patience
+        if mode is None and not monitor.endswith("loss"):
+            raise ValueError(f'Say whether the best {monitor} is lowest or highest: mode="max".')
+        self._monitor, self._patience, self._sign = monitor, patience, -1 if mode == "max" else 1
 
     def on_train_begin(self, logs: Logs = None) -> None:
         self.epoch: int | None = None
-        self._lowest = math.inf
+        self._lowest, self._seen = math.inf, False
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         if not logs or self._monitor not in logs:
-            raise ValueError(f"KeepBest watches {self._monitor!r}, so fit needs validation_data.")
-        if logs[self._monitor] < self._lowest:
-            self.epoch, self._lowest = epoch, logs[self._monitor]
-            self._weights = self.model.get_weights()
+            return  # With validation_freq, not every epoch has it.
+        value, self._seen = self._sign * logs[self._monitor], True
+        if value < self._lowest:
+            self.epoch, self._lowest, self._weights = epoch, value, self.model.get_weights()
         elif self.epoch is None or epoch - self.epoch >= self._patience:
             self.model.stop_training = True
 
     def on_train_end(self, logs: Logs = None) -> None:
+        if not self._seen:
+            warnings.warn(
+                f"No epoch logged {self._monitor}, so the last one is kept.", stacklevel=2
+            )
         if self.epoch is not None:
             self.model.set_weights(self._weights)

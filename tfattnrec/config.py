@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from tfattnrec.errors import InputError, suggest
+from tfattnrec.folders import local_path
 
 AUTO = "auto"
 PATH_KEYS = ("data", "validation", "test", "items", "users")
@@ -154,13 +155,15 @@ class Config(DataConfig):
             raise InputError(f"{path} must hold settings, one `key: value` a line.")
         for key in PATH_KEYS:
             if isinstance(values.get(key), str):
-                values[key] = os.path.abspath(Path(path).parent / os.path.expanduser(values[key]))
+                values[key] = os.path.abspath(Path(path).parent / local_path(values[key]))
         return cls().updated({str(key): value for key, value in values.items()})
 
     def with_absolute_paths(self) -> "Config":
         """A copy that means the same from any working directory."""
         paths = {key: getattr(self, key) for key in PATH_KEYS}
-        return self.updated({key: os.path.abspath(path) for key, path in paths.items() if path})
+        return self.updated(
+            {key: os.path.abspath(local_path(path)) for key, path in paths.items() if path}
+        )
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

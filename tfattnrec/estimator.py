@@ -48,6 +48,7 @@ class Estimator:
         }
         self.config = config.updated(settings | ({"model": model} if model else {}))
         training.model_class(self.config)
+        self._run_config = self.config
         self.metrics: dict[str, Any] = {}
         self.predictions: pd.DataFrame | None = None
         self._model: Recommender | None = None
@@ -75,8 +76,6 @@ class Estimator:
         given = dict(zip(PATH_KEYS, (data, validation, test, items, users), strict=True))
         sources = {key: getattr(self.config, key) for key in PATH_KEYS} | self._frames
         sources |= {key: source for key, source in given.items() if source is not None}
-        if sources["data"] is None:
-            raise InputError("There is no log to train on. Give DATA, or set `data` in the config.")
         model_type = training.model_class(self.config)
         events = Events(**sources, **self.config.model_dump(include=set(DataConfig.model_fields)))
         model_type.check_columns(events.log.columns)
@@ -84,7 +83,7 @@ class Estimator:
 
         trained = training.train(self.config, events.split(model_type.task_name))
         paths = {k: None if isinstance(v, pd.DataFrame) else v for k, v in sources.items()}
-        self.config = self.config.updated(paths).with_absolute_paths()
+        self._run_config = self.config.updated(paths).with_absolute_paths()
         self._model, self.metrics = trained.model, trained.metrics
         self.predictions = self._as_log_rows(trained.predictions, events)
         return self
@@ -100,9 +99,7 @@ class Estimator:
         model = self._model_for(given.schema)
         # Scoring draws no negatives, whatever training did.
         samples = get_task(model.task_name).samples(
-            given.schema.model_copy(update={"negatives": 0}),
-            given.chunks,
-            labels_known=given.labels_known,
+            given.schema.model_copy(update={"negatives": 0}), given.chunks
         )
         scores = model.predict(samples.dataset(training.MAX_BATCH_SIZE), verbose=0)[:, 0]
         return with_columns(rows if isinstance(rows, pd.DataFrame) else given.rows, score=scores)
@@ -113,15 +110,13 @@ class Estimator:
         """The metrics on new rows, which get their histories as in `predict`."""
         given = read_rows(rows, history, self.model.schema, columns, labels_required=True)
         task = get_task(self.model.task_name)
-        samples = task.samples(
-            given.schema, given.chunks, seed=self.config.seed, labels_known=given.labels_known
-        )
+        samples = task.samples(given.schema, given.chunks, seed=self.config.seed)
         return task.measure(task.predict(self._model_for(given.schema), samples))
 
     def save(self, folder: PathLike, overwrite: bool = False) -> Path:
         """Write a run folder, with a SavedModel in `export/`. It appears whole or not at all."""
         with runs.new_run_folder(folder, overwrite) as stage:
-            runs.write(stage, self.model, self.config, self.metrics)
+            runs.write(stage, self.model, self._run_config, self.metrics)
             if self.predictions is not None:
                 write_csv(self.predictions, stage / runs.PREDICTIONS)
             publish(self.model, stage / runs.EXPORT)

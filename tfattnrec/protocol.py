@@ -15,6 +15,9 @@ ABSENT = -1
 SEPARATOR = "|"
 """Joins the values of a multi-valued feature."""
 
+WHOLE_FLOAT = r"^(-?[0-9]+)\.0$"
+"""How pandas writes the whole numbers of a column that has a gap."""
+
 RANK_INPUTS = {
     "candidates": ("string", 2),
     "candidate_count": ("int32", 1),
@@ -35,7 +38,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 
 _RESERVED = re.compile(
     r"(user|item|candidate|history|time|label|score)s?|(history|lead|feature|sample)_.*"
-    r"|candidate_count|item_counts|first_request|group|row|order|part|period|chunk|step|since"
+    r"|candidate_count|item_counts|first_request|group|row|given|clicks_only|part|period|chunk|step|since"
     r"|is_target|earlier_(events|clicks)|[^a-z].*"
 )
 
@@ -54,11 +57,12 @@ def is_per_step(name: str) -> bool:
 
 
 def as_id(value: Any) -> str:
-    """An id as text, so that 12, 12.0 and "12" are one id. A missing one is ""."""
-    if isinstance(value, str):
-        return value.strip()
+    """An id as text, so that 12, 12.0, "12.0" and "12" are one id. A missing one is ""."""
     if isinstance(value, bytes):
-        return value.decode().strip()
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str):
+        text = value.strip()
+        return re.sub(WHOLE_FLOAT, r"\1", text) if text.endswith(".0") else text
     if value is None:
         return ""
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
@@ -73,7 +77,7 @@ def join_values(values: Any) -> str:
     """A multi-valued cell, given as a list or as text with separators, as clean text."""
     if isinstance(values, str):
         values = values.split(SEPARATOR)
-    elif not hasattr(values, "__iter__"):
+    elif isinstance(values, bytes) or not hasattr(values, "__iter__"):
         values = [values]
     ids = [text for text in map(as_id, values) if text]
     if any(SEPARATOR in text for text in ids):
@@ -83,8 +87,7 @@ def join_values(values: Any) -> str:
     return SEPARATOR.join(ids)
 
 
-def to_microseconds(times: Any) -> np.ndarray:
-    """Unix times in any unit. No log reaches the year 5138, so 1e11 or more is not in seconds."""
+def microseconds_per_unit(times: Any) -> np.ndarray:
+    """Unix times show their unit: no log reaches the year 5138, so 1e11 is not in seconds."""
     size = np.abs(times)
-    per_unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1], 1e-3)
-    return np.round(times * per_unit).astype(np.int64)
+    return np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1], 1e-3)

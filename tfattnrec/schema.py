@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from tfattnrec.config import Kind, NegativeSampling
-from tfattnrec.errors import InputError, suggest
 from tfattnrec.protocol import input_name
 
 PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
@@ -77,6 +76,15 @@ class Label(Frozen):
     value: str | None = None
 
 
+class Clock(Frozen):
+    """How a time column is written."""
+
+    unit: float | None = None
+    """Microseconds in one step of a counter. Unix times need none, as each shows its own."""
+    day_first: bool | None = None
+    """Whether 03/04/2024 is in April, if other dates in the column settle that."""
+
+
 class Columns(Frozen):
     """Which of the log's columns plays which role."""
 
@@ -84,6 +92,7 @@ class Columns(Frozen):
     item: str
     time: str | None
     label: Label | None
+    clock: Clock = Clock()
     positional: bool = False
     """The time column orders a session, but is no clock."""
 
@@ -152,10 +161,3 @@ class Schema(Frozen):
 
     def catalogue(self, scope: Scope) -> Catalogue:
         return {"user": self.users, "item": self.items}[scope]
-
-    def table(self, column: str) -> Table:
-        """The embedding table behind a column of the log."""
-        tables = {f.column: self.tables[f.table] for f in self.features if f.table}
-        if column not in tables:
-            raise InputError(f"No table embeds {column!r}. {suggest(column, tables)}")
-        return tables[column]

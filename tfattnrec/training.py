@@ -58,7 +58,7 @@ def train(config: Config, parts: Sequence[Samples]) -> Trained:
         model = model_type(training.schema, **config.options)
         model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
 
-    best = KeepBest(f"val_{task.monitor}", config.patience)
+    best = KeepBest(f"val_{task.monitor}", config.patience, "min")
     try:
         history = model.fit(
             training.dataset(config.batch_size or _batch_size(len(training))),

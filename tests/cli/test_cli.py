@@ -42,7 +42,7 @@ def test_train_prints_results_and_progress_but_no_noise(trained, folder):
     auc = json.loads((folder / "run/metrics.json").read_text())["test"]["auc"]
     assert trained.stdout.splitlines()[1].split()[:2] == ["embedding-mlp", f"{auc:.4f}"]
     starts = [line.split()[0] for line in trained.stderr.splitlines()]
-    assert starts == ["2,400", "Epoch", "Epoch", "Keeping", "Saved"]
+    assert starts == ["2,400", "Features:", "Epoch", "Epoch", "Keeping", "Saved"]
     assert "embedding_dim: 8" in (folder / "run/config.yaml").read_text()
 
 

@@ -93,7 +93,7 @@ def test_frames_parquet_gzip_and_folders_agree(tmp_path, log, monkeypatch):
 
 
 def test_a_whole_number_is_one_id_however_it_is_typed():
-    frame = pd.DataFrame({"item_id": [12, "12", 12.0], "tab": [1.0, None, 2.0], "label": 1})
+    frame = pd.DataFrame({"item_id": [12, "12.0", 12.0], "tab": [1.0, None, 2.0], "label": 1})
     events = read(frame, features=["tab"])
     assert events["item"].tolist() == ["12"] * 3
     assert events["tab"].tolist() == ["1", "", "2"]
@@ -116,6 +116,9 @@ def test_derived_labels(rule, expected):
         ("price", ["1", "2.5", "N/A"], "numeric"),
         ("genres", ["a", "a|b", ""], "multi"),
         ("look", ["[0.5, 1.0, -2.0]", "", "[0.1, 0.2, 0.3]"], "vector"),
+        ("place", ["52.5|13.4", "48.1|11.6"], "vector"),
+        ("tags", ["['a', 'b']", "[]"], "multi"),
+        ("range", ["[100,1k)", "(0,10]"], "categorical"),
         ("shop_id", range(2000), "categorical"),
     ],
 )
@@ -156,6 +159,9 @@ def test_a_cut_off_archive_is_refused(tmp_path, log):
     ("change", "settings", "message"),
     [
         (lambda log: log[:0], {}, "no rows"),
+        (lambda log: log.assign(label=log.index % 3 - 1), {}, "row 0.*a label has two values"),
+        (lambda log: log.assign(device=[{"a": 1}] * len(log)), {"features": "device"}, "single"),
+        (lambda log: log, {"items": pd.DataFrame({"item_id": ["x"], "size": [1]})}, "none of"),
         (lambda log: log.assign(label=0), {}, "'label' gives the label 0 in every row"),
         (lambda log: log.assign(label=log.index < 99), {}, "rows of the validation part"),
         (lambda log: log.assign(timestamp=5), {}, "'timestamp' has too few different values"),
@@ -185,3 +191,28 @@ def test_a_cut_off_archive_is_refused(tmp_path, log):
 def test_a_bad_log_is_refused_before_training(log, change, settings, message):
     with pytest.raises(ta.InputError, match=message):
         ta.Events(change(log), **settings).split()
+
+
+def test_lists_that_pandas_wrote_as_text_are_lists(tmp_path):
+    frame = pd.DataFrame({"item_id": 1, "label": 1, "tags": [["a b", "it's"], [], [3, 4]]})
+    events = read_text(tmp_path, frame.to_csv(), features=["tags"])
+    assert events["tags"].tolist() == ["a b|it's", "", "3|4"]
+
+
+def test_a_counter_keeps_its_order_across_the_sizes_that_tell_unix_units_apart():
+    frame = pd.DataFrame({"item_id": 1, "label": 1, "timestamp": [9e10, 1.1e11, 2e14]})
+    assert read(frame)["time"].tolist() == [9e10, 1.1e11, 2e14]
+
+
+def test_one_file_settles_the_order_of_day_and_month_for_a_nested_folder(tmp_path):
+    (tmp_path / "april").mkdir()
+    for name, date in (("a.csv", "25/03/2024"), ("april/b.csv", "03/04/2024"), ("_SUCCESS", "")):
+        (tmp_path / name).write_text(f"item_id,timestamp,label\n1,{date},1\n")
+    dates = pd.to_datetime(read(tmp_path)["time"], unit="us").astype(str)
+    assert dates.tolist() == ["2024-03-25", "2024-04-03"]
+
+
+def test_original_rows_survive_a_repeated_column(tmp_path):
+    (tmp_path / "log.csv").write_text("item_id,label,note,note\n1,1,a,b\n2,0,c,d\n")
+    rows = Log.open(tmp_path / "log.csv", DataConfig()).original_rows(np.array([3]))
+    assert rows.to_dict("records") == [{"item_id": "2", "label": "0", "note": "c", "note.1": "d"}]

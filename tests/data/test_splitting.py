@@ -93,10 +93,10 @@ def test_frequency_floor_hashing_and_widths(log):
     log = log.assign(device=log["device"].mask(log.index < 4, "rare"))
     settings = {"features": ["device::5"], "item_features": ["tags", "item_id::7"]}
     schema = ta.Events(log, min_count=5, hash_buckets={"user_id": 16}, **settings).split()[0].schema
-    assert set(schema.table("device").values) == {"phone", "desk"}
-    assert schema.table("tags").values == ("t2", "t3", "t5")
-    assert schema.table("user_id").values is None
-    assert sum(schema.table("user_id").counts) == 5760
+    assert set(schema.tables["device"].values) == {"phone", "desk"}
+    assert schema.tables["tags"].values == ("t2", "t3", "t5")
+    assert schema.tables["user_id"].values is None
+    assert sum(schema.tables["user_id"].counts) == 5760
     model = ta.models.EmbeddingMLP(schema, embedding_dim=4, user_embedding=True)
     model.build()
     shapes = {name: tuple(t.embeddings.shape) for name, t in model.embeddings.tables.items()}
@@ -112,3 +112,15 @@ def test_side_tables_give_features_to_items_that_the_log_lacks(log):
     assert (colours["new"], colours["1"], colours["2"]) == ("red", "blue", "")
     assert schema.features[1].mean == pytest.approx([1.7])
     assert ta.Schema.model_validate_json(schema.model_dump_json()) == schema
+
+
+def test_held_out_events_may_not_be_in_the_log_too(log):
+    with pytest.raises(ta.InputError, match=r"row 7000: .* also in the test part"):
+        ta.Events(log, test=log[7000:])
+
+
+def test_held_out_events_from_the_past_are_pointed_out(log, caplog):
+    ta.Events(log[:6000], test=log[7000:])
+    assert not caplog.text
+    ta.Events(log[500:], test=log[:500])
+    assert "learns from their future" in caplog.text

@@ -74,11 +74,15 @@ def test_weights_load_into_a_new_model(fitted, parts, tmp_path, name):
     assert_allclose(copy(inputs), model(inputs), atol=1e-6)
 
 
-def test_a_saved_model_trains_on(fitted, parts, tmp_path):
-    fitted[0].save(tmp_path / "model.keras")
-    loaded = keras.models.load_model(tmp_path / "model.keras")
+@pytest.mark.parametrize("name", ["model.keras", "folder"])
+def test_a_saved_model_trains_on(fitted, parts, tmp_path, name):
+    fitted[0].save(tmp_path / name)
+    loaded = keras.models.load_model(tmp_path / name)
+    inputs, _ = next(parts[2].batches(50))
+    assert_allclose(loaded(inputs), fitted[0](inputs), atol=1e-6)
     history = loaded.fit(parts[0].dataset(256), verbose=0).history
-    assert int(loaded.optimizer.iterations) == 3 * 23
+    if name == "model.keras":  # From a folder, Keras starts every optimiser afresh.
+        assert int(loaded.optimizer.iterations) == 3 * 23
     assert history.keys() == {name for name in fitted[1] if not name.startswith("val_")}
 
 
@@ -109,6 +113,21 @@ def test_a_loss_that_is_not_finite_stops_training_and_exports_nothing(parts, tmp
     with pytest.raises(ta.TrainingError, match="not exported"):
         ta.publish(model, tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_metrics_may_be_given_by_name(parts):
+    model = ta.models.EmbeddingMLP(parts[0].schema)
+    model.compile(metrics=["accuracy", "AUC"])
+    results = model.evaluate(parts[1].dataset(1024), return_dict=True, verbose=0)
+    inputs, labels = next(parts[1].batches(1024))
+    assert results["accuracy"] == pytest.approx(np.mean((model(inputs).numpy() > 0.5) == labels))
+    assert [name for name in results if name.startswith("auc")] == ["auc"]
+
+
+def test_class_weights_are_refused_where_they_would_do_nothing(log):
+    train, _, _ = ta.Events(log, label="none").split()
+    with pytest.raises(ta.InputError, match="Change `negatives`"):
+        ta.models.EmbeddingMLP(train.schema).fit(train.dataset(64), class_weight={0: 1, 1: 9})
 
 
 def test_options_are_checked(parts):

@@ -61,6 +61,7 @@ def test_python_and_grpc_give_the_same_scores(estimator, client, log):
         ({"history": "a,b"}, "history must be a list"),
         ({"history": [1], "history_labels": [1, 0]}, "has 2 values, but history has 1"),
         ({"history": [1], "history_labels": [4]}, "must be 0 or 1"),
+        ({"time": "noon"}, "Unix time or a datetime"),
         ({"features": {"devise": "phone"}}, "Did you mean 'device'"),
         ({"features": {"battery": "full"}}, "'battery' must be a number"),
         ({"features": {"slot": [1, 2]}}, "but candidates has 1"),
@@ -104,6 +105,12 @@ def test_the_stock_stub_gets_the_same_scores(server, client):
     assert response.model_spec.signature_name == "serving_default"
     expected = client.rank(candidates=[1], history=[3]) + client.rank(candidates=[2], history=[4])
     assert list(response.outputs["score"].float_val) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_whole_number_written_as_a_float_is_the_same_id(server):
+    request = stock_request()
+    put("item", ["1.0", "2.0"])(request)
+    assert predict(server, request) == predict(server, stock_request())
 
 
 def put(name, value, **options):

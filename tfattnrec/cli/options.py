@@ -66,7 +66,4 @@ def to_config(config: str | None, assignments: tuple[str, ...], **flags: Any) ->
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
         changes[key.strip().replace("-", "_")] = parse_value(value)
-    result = (Config.load(config) if config else Config()).updated(changes)
-    if result.data is None:
-        raise InputError("There is no log to train on. Give DATA, or set `data` in the config.")
-    return result
+    return (Config.load(config) if config else Config()).updated(changes)

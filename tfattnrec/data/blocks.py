@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from tfattnrec.data.cells import UNLABELLED
 from tfattnrec.data.hashing import mix
 from tfattnrec.data.histories import Histories
 from tfattnrec.data.negatives import NegativeSampler
@@ -25,14 +26,15 @@ class Block:
         values: Mapping[str, np.ndarray],
         features: Sequence[Feature],
         history_length: int,
-        labels_known: bool,
     ) -> None:
         """`values` has each event's `user`, `item` (as a catalogue row) and features."""
         self.chunks, self.values = chunks, values
         self.labels = chunks["label"].to_numpy(np.int32)
-        self._features, self._labels_known = features, labels_known
+        self._features = features
+        self._clicks_only = chunks["clicks_only"].to_numpy(bool)
         self._chunk, self._time = chunks["chunk"].to_numpy(), chunks["time"].to_numpy()
-        self._histories = Histories(self._chunk, self._time, self.labels, history_length)
+        listed = np.where(self._clicks_only & (self.labels == 0), UNLABELLED, self.labels)
+        self._histories = Histories(self._chunk, self._time, listed, history_length)
         targets = np.flatnonzero(chunks["is_target"])
         self.targets = targets[np.argsort(self.column("row", targets), kind="stable")]
         """The positions of the samples, in the order of the log's rows."""
@@ -69,7 +71,7 @@ class Block:
             "time": times // SECOND,
             "history": self.values["item"][steps] * mask,
             "history_length": mask.sum(axis=1, dtype=np.int32),
-            "history_labels": labels if self._labels_known else np.full_like(labels, ABSENT),
+            "history_labels": np.where(self._clicks_only[ends, None], np.int32(ABSENT), labels),
             "history_times": self._seconds[steps] * mask,
             **self.features("history", np.where(mask, steps, steps[:, :1])),
         }

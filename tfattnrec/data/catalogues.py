@@ -22,6 +22,8 @@ class CatalogueBuilder:
         self._ids: set[str] = set()
         self._known: dict[Feature, pd.DataFrame] = {}
         self._settled: set[Feature] = set()
+        self._listed: set[str] = set()
+        self._side_table: str | None = None
 
     def add_side_table(self, tables: Sequence[Table]) -> None:
         """A side table has the last word on its columns, so add it before the log."""
@@ -29,6 +31,8 @@ class CatalogueBuilder:
             for batch in table.batches():
                 self.add(table, batch)
         self._settled = set(self._known)
+        self._listed, self._ids = self._ids, set()
+        self._side_table = tables[0].name
 
     def add(self, table: Table, batch: pd.DataFrame) -> None:
         with cells.cells_of(table.name):
@@ -43,7 +47,12 @@ class CatalogueBuilder:
                     self._merge(feature, stated)
 
     def build(self) -> Catalogue:
-        ids = np.array(sorted(self._ids), dtype=object)
+        if self._side_table and self._listed.isdisjoint(self._ids):
+            raise InputError(
+                f"{self._side_table} lists none of the log's values of {self._id.column!r}, such "
+                f"as {min(self._ids)!r}."
+            )
+        ids = np.array(sorted(self._ids | self._listed), dtype=object)
         values = {self._id.key: ids}
         for feature in self._features:
             values[feature.key] = missing_values(feature, len(ids))
@@ -75,12 +84,10 @@ class CatalogueBuilder:
 
 
 def extended(old: Catalogue, new: Catalogue, features: Sequence[Feature]) -> Catalogue:
-    """`old`, followed by the ids that only `new` has."""
-    added = ~pd.Index(new.id_array()).isin(old.id_array())
-    if not added.any():
+    """`old` followed by `new`, which has other ids."""
+    if not new.ids:
         return old
-    ids = np.concatenate([old.id_array(), new.id_array()[added]])
-    values = {f.key: np.concatenate([old.values(f), new.values(f)[added]]) for f in features}
-    zeros = (0,) * int(added.sum())
-    counts = {"events": old.events + zeros, "clicks": old.clicks + zeros}
+    ids = np.concatenate([old.id_array(), new.id_array()])
+    values = {f.key: np.concatenate([old.values(f), new.values(f)]) for f in features}
+    counts = {"events": old.events + new.events, "clicks": old.clicks + new.clicks}
     return Catalogue.of(ids, values).model_copy(update=counts)

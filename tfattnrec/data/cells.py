@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,6 +28,9 @@ COMPARISONS = {
     "=": operator.eq,
 }
 UNLABELLED = -1
+LISTS = (list, tuple, set, np.ndarray)
+QUOTED_LIST = r"""\[['"]"""
+"""How a list of strings begins when pandas writes it to CSV."""
 
 # 1,234 is left out: its comma may as well group thousands.
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d{1,2}|\d{4,})$|^([+-]?0),(\d{3})$"
@@ -62,7 +65,7 @@ def holds_lists(column: pd.Series) -> bool:
     if column.dtype != object:
         return False
     present = column.dropna()
-    return len(present) > 0 and isinstance(present.iloc[0], list | tuple | set | np.ndarray)
+    return len(present) > 0 and isinstance(present.iloc[0], LISTS)
 
 
 def read_text(column: pd.Series) -> np.ndarray:
@@ -117,6 +120,11 @@ def read_labels(column: pd.Series, label: Label, required: bool = True) -> np.nd
             "a label is 0 or 1, true or false, or yes or no. To derive one, give a comparison "
             f'such as --label "{label.column}>=4" or --label "{label.column}==click"',
         )
+        if (text == "0").any():
+            problem = (
+                f'other rows have 0, and a label has two values. Use --label "{label.column}>0"'
+            )
+            refuse(column, (text == "-1").to_numpy(), problem)
     elif _is_number(str(label.value)):
         numbers = read_numbers(column)
         labels = COMPARISONS[label.operator](numbers, float(str(label.value)))
@@ -145,7 +153,7 @@ def read_feature(column: pd.Series, feature: Feature) -> np.ndarray:
     if feature.kind == "categorical":
         return read_text(column)
     if feature.kind == "multi":
-        return np.array(_each(column, join_values), dtype=object)
+        return np.array(_each(column, _as_values), dtype=object)
     if feature.kind == "numeric":
         return read_numbers(column).astype(np.float32)
     vectors = read_vectors(column)
@@ -158,6 +166,13 @@ def read_feature(column: pd.Series, feature: Feature) -> np.ndarray:
 
 def read_vectors(column: pd.Series) -> list[np.ndarray]:
     return _each(column, _as_vector)
+
+
+def _as_values(cell: Any) -> str:
+    if isinstance(cell, str) and (listed := re.fullmatch(r"\s*\[(.*)\]\s*", cell, re.DOTALL)):
+        tokens = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""", listed[1])
+        cell = ["".join(token) for token in tokens]
+    return join_values(cell)
 
 
 def _as_vector(cell: Any) -> np.ndarray:
@@ -178,7 +193,11 @@ def _each(column: pd.Series, read: Callable[[Any], Any]) -> Any:
         codes = np.where(column.isna(), -1, np.arange(len(column)))
         distinct = column.where(column.notna(), None)
     else:
-        codes, distinct = pd.factorize(column)
+        try:
+            codes, distinct = pd.factorize(column)
+        except TypeError:
+            nested = column.map(lambda cell: not isinstance(cell, Hashable)).to_numpy(bool)
+            raise CellError(column, int(nested.argmax()), "a single value is expected") from None
     results = np.empty(len(distinct) + 1, object)
     results[-1] = read(None)
     for code, value in enumerate(distinct):

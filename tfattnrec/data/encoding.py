@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.backend import tf
-from tfattnrec.protocol import MAX_VALUES, SEPARATOR
+from tfattnrec.protocol import MAX_VALUES, SEPARATOR, WHOLE_FLOAT
 from tfattnrec.schema import FIRST_ID, PADDING, UNKNOWN, Feature, Schema
 
 
@@ -25,6 +25,7 @@ class Lookup(tf.Module):
             )
 
     def __call__(self, text: tf.Tensor) -> tf.Tensor:
+        text = tf.strings.regex_replace(text, WHOLE_FLOAT, r"\1")
         if self._table is not None:
             return self._table.lookup(text)
         if not self._buckets:
@@ -58,7 +59,8 @@ class Encoder(tf.Module):
         if feature.kind == "categorical":
             return lookup(raw)
         values = tf.strings.split(tf.reshape(raw, [-1]), SEPARATOR)[:, :MAX_VALUES]
-        rows = values.with_flat_values(lookup(values.flat_values)).to_tensor(PADDING)
+        rows = tf.where(tf.equal(values.flat_values, ""), PADDING, lookup(values.flat_values))
+        rows = values.with_flat_values(rows).to_tensor(PADDING)
         rows = tf.reshape(rows, tf.concat([tf.shape(raw), tf.shape(rows)[1:]], axis=0))
         return tf.ensure_shape(rows, raw.shape.concatenate([None]))
 

@@ -34,13 +34,15 @@ class Log:
     @classmethod
     def open(
         cls,
-        data: Source,
+        data: Source | None,
         config: DataConfig,
         validation: Source | None = None,
         test: Source | None = None,
         items: Source | None = None,
         users: Source | None = None,
     ) -> "Log":
+        if data is None:
+            raise InputError("There is no log to train on. Give DATA, or set `data` in the config.")
         wanted = roles.wanted_names(config)
         given = [
             (table, part)
@@ -55,7 +57,7 @@ class Log:
             for scope, source in sides.items()
             if source is not None
         }
-        columns = roles.find_columns(tables[0], config)
+        columns = roles.find_columns(tables, config)
         features = roles.find_features(config, columns, tables, side_tables)
         if columns.label is None and config.label == AUTO:
             used = [columns.time, *(feature.column for feature in features)]
@@ -83,11 +85,19 @@ class Log:
         found = []
         for number in np.unique(rows // ROWS_PER_TABLE):
             table = self.tables[number]
-            names = {table.find(name): name for name in self.tables[0].columns if name}
             for batch in table.batches():
                 batch.index = batch.index + number * ROWS_PER_TABLE
-                found.append(batch[batch.index.isin(rows)].rename(columns=names))
+                batch.columns = _distinct_names(table.columns, like=self.tables[0].columns)
+                found.append(batch[batch.index.isin(rows)])
         return pd.concat(found).loc[rows].reset_index(drop=True)
+
+
+def _distinct_names(names: Sequence[str], like: Sequence[str]) -> list[str]:
+    """In the letter case of `like`, and with a repeated name numbered as pandas does it."""
+    spellings = {name.casefold(): name for name in like}
+    names = [name if name in like else spellings.get(name.casefold(), name) for name in names]
+    repeats = [names[:place].count(name) for place, name in enumerate(names)]
+    return [f"{name}.{n}" if n else name for name, n in zip(names, repeats, strict=True)]
 
 
 def read_events(
@@ -107,7 +117,9 @@ def read_events(
             "row": batch.index.to_numpy(np.int64),
             "user": cells.read_ids(column(columns.user)) if columns.user else "",
             "item": cells.read_ids(column(columns.item)),
-            "time": read_times(column(columns.time)) if columns.time else np.int64(0),
+            "time": read_times(column(columns.time), columns.clock)
+            if columns.time
+            else np.int64(0),
             "label": (
                 cells.read_labels(column(columns.label.column), columns.label, labels_required)
                 if columns.label

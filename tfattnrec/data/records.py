@@ -23,7 +23,17 @@ _HISTORY_COLUMNS = {"item": tf.string, "time": tf.int64, "label": tf.int64}
 TARGET_COLUMNS = _HISTORY_COLUMNS | {
     "user": tf.string,
     **dict.fromkeys(
-        ["step", "row", "group", "period", "since", "earlier_events", "earlier_clicks"], tf.int64
+        [
+            "step",
+            "row",
+            "group",
+            "period",
+            "clicks_only",
+            "since",
+            "earlier_events",
+            "earlier_clicks",
+        ],
+        tf.int64,
     ),
 }
 
@@ -38,7 +48,7 @@ def to_example(values: Mapping[str, np.ndarray]) -> bytes:
         elif array.dtype.kind == "f":
             feature.float_list.value.extend(flat)
         else:
-            feature.int64_list.value.extend(flat)
+            feature.int64_list.value.extend(map(int, flat))
     return example.SerializeToString(deterministic=True)
 
 

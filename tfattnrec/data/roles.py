@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-import pandas as pd
-
-from tfattnrec.config import AUTO, DataConfig, FeatureConfig, Kind
+from tfattnrec.config import AUTO, DataConfig, FeatureConfig
 from tfattnrec.data import cells
+from tfattnrec.data.feature_types import Declared, with_types
 from tfattnrec.data.tables import Table
+from tfattnrec.data.times import find_clock
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.protocol import SEPARATOR
-from tfattnrec.schema import Columns, Feature, Label, Scope
+from tfattnrec.schema import Clock, Columns, Feature, Label, Scope
 
 DEFAULT_NAMES = {"user": "user_id", "session": "session_id", "time": "timestamp", "label": "label"}
-MAX_UNTYPED_CATEGORIES = 1000
 
 
 def wanted_names(config: DataConfig) -> list[str]:
@@ -22,8 +19,9 @@ def wanted_names(config: DataConfig) -> list[str]:
     return [name for name in given if name and name != AUTO] + list(DEFAULT_NAMES.values())
 
 
-def find_columns(table: Table, config: DataConfig) -> Columns:
+def find_columns(log: Sequence[Table], config: DataConfig) -> Columns:
     """A column that the user named must exist. One with a default name may be absent."""
+    table = log[0]
 
     def find(role: str, name: str | None) -> str | None:
         if name == AUTO:
@@ -46,11 +44,17 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
         item=item,
         time=time,
         label=label,
+        clock=clock_of(log, time) if time else Clock(),
         positional=positional,
     )
     if positional and columns.user is None:
         raise InputError(f"{time!r} orders sessions, but there is no session column (--session).")
     return columns
+
+
+def clock_of(tables: Sequence[Table], time: str) -> Clock:
+    with cells.cells_of(tables[0].name):
+        return find_clock(batch[t.require(time)] for t in tables for batch in t.batches())
 
 
 def find_features(
@@ -80,7 +84,7 @@ def find_features(
         own = [s for s in settings if id_column and log[0].find(s.name) == id_column]
         if id_column:
             width = own[0].width if own else None
-            features.append(Feature(column=id_column, scope=scope, kind="categorical", width=width))
+            features.append(Declared(id_column, scope, "categorical", width, tuple(log)))
         for setting in (s for s in settings if s not in own):
             tables = side if side and side[0].find(setting.name) else log
             if side and not tables[0].find(setting.name):
@@ -89,9 +93,11 @@ def find_features(
                     f"Neither {side[0].name} nor the log has a column {setting.name!r}. "
                     + suggest(setting.name, known)
                 )
-            features.append(_typed_feature(setting, scope, tables))
-    _check_distinct(features, columns)
-    return features
+            column = tables[0].require(setting.name)
+            features.append(Declared(column, scope, setting.type, setting.width, tuple(tables)))
+    typed = with_types(features)
+    _check_distinct(typed, columns)
+    return typed
 
 
 def check_no_label_is_overlooked(log: Sequence[Table], used: Iterable[str | None]) -> None:
@@ -100,10 +106,8 @@ def check_no_label_is_overlooked(log: Sequence[Table], used: Iterable[str | None
     for table in log:
         for batch in table.batches():
             for name in [name for name in seen if table.columns.count(name) == 1]:
-                values = (
-                    ["list"] if cells.holds_lists(batch[name]) else cells.read_text(batch[name])
-                )
-                words = {value.lower() for value in set(values)} - cells.MISSING_WORDS
+                cells_seen = batch[name].dropna().astype(str).unique()
+                words = {cell.strip().lower() for cell in cells_seen} - cells.MISSING_WORDS
                 if words <= cells.LABEL_WORDS.keys():
                     seen[name] |= {cells.LABEL_WORDS[word] for word in words}
                 else:
@@ -114,57 +118,6 @@ def check_no_label_is_overlooked(log: Sequence[Table], used: Iterable[str | None
                 f"{log[0].name} has no column 'label', but {name!r} holds only 0 and 1. Use "
                 f"--label {name} to predict it, or --label none if every row is a positive event."
             )
-
-
-def _typed_feature(setting: FeatureConfig, scope: Scope, tables: Sequence[Table]) -> Feature:
-    name = tables[0].require(setting.name)
-    kind, size = setting.type, 1
-    if kind in (None, "vector"):
-        with cells.cells_of(tables[0].name):
-            values = _distinct_values(tables, name)
-            kind = kind or _infer_kind(values)
-            if kind == "vector":
-                size = len(cells.read_vectors(values.iloc[:1])[0]) if len(values) else 1
-    return Feature(column=name, scope=scope, kind=kind, size=size, width=setting.width)
-
-
-def _distinct_values(tables: Sequence[Table], name: str) -> pd.Series:
-    """Enough of a column's values, from all parts of it, to tell its type."""
-    found = []
-    for table in tables:
-        for batch in table.batches():
-            column = batch[table.require(name)].dropna()
-            if cells.holds_lists(column):
-                column = column[column.map(len) > 0]
-            else:
-                column = pd.Series(cells.read_text(column), column.index, object, name)
-                column = column[column != ""].drop_duplicates()
-            found.append(column.iloc[: 10 * MAX_UNTYPED_CATEGORIES])
-    return pd.concat(found) if found else pd.Series([], dtype=object, name=name)
-
-
-def _infer_kind(values: pd.Series) -> Kind:
-    if cells.holds_lists(values):
-        return "vector" if any(np.asarray(list(v)).dtype.kind == "f" for v in values) else "multi"
-    values = values.drop_duplicates()
-    if values.str.contains(
-        r"^[\[(]?\s*-?\d*\.\d[-+.\de]*(?:[\s,;|]+[-+.\de]+){2,}\s*[\])]?$"
-    ).any():
-        return "vector"
-    if values.str.contains(SEPARATOR, regex=False).any():
-        return "multi"
-    numbers, unreadable = cells.to_numbers(values)
-    if unreadable.sum() * 2 >= len(values):
-        return "categorical"
-    if (numbers % 1 > 0).any():
-        return "numeric"
-    name = str(values.name)
-    if len(values) > MAX_UNTYPED_CATEGORIES and not name.lower().endswith("id"):
-        raise InputError(
-            f"Column {name!r} has over {MAX_UNTYPED_CATEGORIES:,} different whole numbers, which "
-            f"may be amounts or ids. State its type: {name}:numeric or {name}:categorical."
-        )
-    return "categorical"
 
 
 def _check_distinct(features: Sequence[Feature], columns: Columns) -> None:

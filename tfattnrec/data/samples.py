@@ -30,12 +30,11 @@ class Samples:
         *,
         training: bool = False,
         seed: int = 0,
-        labels_known: bool = True,
     ) -> None:
         """`chunks` is a frame of them, or the names of files of records."""
         self.schema, self.training, self.seed = schema, training, seed
         self._chunks = chunks
-        self._labels_known = labels_known and schema.columns.label is not None
+        self._epochs = itertools.count()
         self._encoder = Encoder(schema, schema.of(*EVENT_SCOPES))
 
     def cut(self, block: Block, targets: np.ndarray, epoch: int) -> Batch:
@@ -54,13 +53,12 @@ class Samples:
         if batch_size < 1:
             raise InputError(f"batch_size must be at least 1, not {batch_size}.")
         shuffled = self.training if shuffle is None else shuffle
-        epochs = itertools.count()
         signature = tf.nest.map_structure(
             lambda array: tf.TensorSpec([None] * array.ndim, array.dtype),
             next(self.batches(1)),
         )
         batches = tf.data.Dataset.from_generator(
-            lambda: self.batches(batch_size, next(epochs) if self.training else 0, shuffled),
+            lambda: self.batches(batch_size, next(self._epochs) if self.training else 0, shuffled),
             output_signature=signature,
         )
         steps = tf.data.experimental.assert_cardinality(math.ceil(len(self) / batch_size))
@@ -104,7 +102,7 @@ class Samples:
         }
         for feature in schema.of(*EVENT_SCOPES):
             values[feature.key] = encoder.array(feature, from_column(chunks[feature.key], feature))
-        return Block(chunks, values, schema.features, schema.history_length, self._labels_known)
+        return Block(chunks, values, schema.features, schema.history_length)
 
 
 def _stack(first: np.ndarray, second: np.ndarray) -> np.ndarray:

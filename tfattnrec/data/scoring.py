@@ -9,13 +9,14 @@ import pandas as pd
 
 from tfattnrec.config import DataConfig
 from tfattnrec.data.catalogues import CatalogueBuilder, extended
-from tfattnrec.data.cells import UNLABELLED, parse_label
+from tfattnrec.data.cells import UNLABELLED, parse_label, read_ids
 from tfattnrec.data.chunks import make_chunks, sort_events
 from tfattnrec.data.hashing import hash_text
 from tfattnrec.data.log import as_column, missing_values, read_events
+from tfattnrec.data.roles import clock_of
 from tfattnrec.data.tables import Source, Table, open_tables
 from tfattnrec.errors import InputError
-from tfattnrec.schema import EVENT_SCOPES, Columns, Feature, Schema, Scope
+from tfattnrec.schema import EVENT_SCOPES, Clock, Columns, Feature, Schema, Scope
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,6 @@ class RowsToScore:
     chunks: pd.DataFrame
     schema: Schema
     """The model's schema, with the new users and items that the rows describe."""
-    labels_known: bool
 
 
 def read_rows(
@@ -42,7 +42,7 @@ def read_rows(
     """A row without a label has no known outcome, so it joins no history.
 
     Rows with neither labels nor times are candidates for now, and follow all of `history`.
-    Rows of `history` without a label column are clicks.
+    Rows of `history` without a label column are clicks, and their users' non-clicks are unknown.
     """
     columns = _renamed(schema.columns, names)
     wanted = [name for name in (columns.user, columns.item, columns.time) if name]
@@ -52,6 +52,11 @@ def read_rows(
         for table in tables:
             table.require(columns.label.column)
 
+    if columns.time and columns.clock.unit is None:
+        timed = [table for table in (*tables, *past_tables) if table.find(columns.time)]
+        if timed and (day_first := clock_of(timed, columns.time).day_first) is not None:
+            columns = columns.model_copy(update={"clock": Clock(day_first=day_first)})
+
     given = [(table, batch) for table in tables for batch in table.batches()]
     past = [(table, batch) for table in past_tables for batch in table.batches()]
     if not given:
@@ -60,11 +65,20 @@ def read_rows(
         [_targets(*each, schema, columns, labels_required) for each in given], ignore_index=True
     )
     earlier = [_without(_past_events(*each, schema, columns), targets) for each in past]
+    with_labels = [_has_labels(table, columns) for table, _ in past]
+    unlabelled_users = {
+        user
+        for events, has in zip(earlier, with_labels, strict=True)
+        if not has
+        for user in events["user"]
+    }
+    any_labels = any(with_labels) or any(_has_labels(table, columns) for table in tables)
     events = pd.concat([targets.assign(row=targets.index), *earlier], ignore_index=True)
     now = max(events["time"].max(), 0) + 1
     events = events.assign(
         time=events["time"].replace(NO_TIME, now),
         group=hash_text(events["user"]),
+        clicks_only=events["user"].isin(unlabelled_users) | (not any_labels),
         given=events.index < len(targets),
     )
     if columns.has_history and not past and (targets["label"] == UNLABELLED).all():
@@ -77,7 +91,6 @@ def read_rows(
         rows=pd.concat([batch for _, batch in given], ignore_index=True),
         chunks=make_chunks(events, events["given"].to_numpy(), schema.history_length),
         schema=_with_new_ids(schema, columns, past + given),
-        labels_known=all(_has_labels(table, columns) for table in past_tables or tables),
     )
 
 
@@ -143,8 +156,9 @@ def _with_new_ids(
     catalogues = {}
     for scope, id_column in id_columns.items():
         if id_column and (features := schema.of(scope)):
-            builder = CatalogueBuilder(features, id_column)
+            known, builder = schema.catalogue(scope), CatalogueBuilder(features, id_column)
             for table, batch in batches:
-                builder.add(table, batch)
-            catalogues[f"{scope}s"] = extended(schema.catalogue(scope), builder.build(), features)
+                ids = pd.Series(read_ids(batch[table.require(id_column)]), dtype=object)
+                builder.add(table, batch[~ids.isin(known.id_array()).to_numpy()])
+            catalogues[f"{scope}s"] = extended(known, builder.build(), features)
     return schema.model_copy(update=catalogues)

@@ -1,5 +1,6 @@
 """The first pass over a log: it checks every row, and finds the catalogues and the split."""
 
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,9 +10,11 @@ from pydantic import Field
 from tfattnrec.config import DataConfig
 from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.hashing import hash_text, mix
-from tfattnrec.data.log import PARTS, UNASSIGNED, Log
+from tfattnrec.data.log import PARTS, ROWS_PER_TABLE, UNASSIGNED, Log
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope
+
+logger = logging.getLogger(__name__)
 
 PERIODS = 256
 """Training events are cut into this many periods, so that counts can be taken as of each."""
@@ -37,20 +40,29 @@ class Survey(Frozen):
         users = f"{len(self.users.ids):,} users and " if self.columns.user else ""
         how = "by time" if self.columns.time else "at random"
         training, validation, test = self.sizes
-        return (
+        lines = [
             f"{sum(self.sizes):,} events of {users}{len(self.items.ids):,} items, split "
             f"{'by session' if self.columns.positional else how}: {training:,} for training, "
             f"{validation:,} for validation, {test:,} for testing."
-            + ("" if self.columns.label else " There are no labels, so negatives are sampled.")
-        )
+        ]
+        ids = (self.columns.user, self.columns.item)
+        if features := [f"{f.column}:{f.kind}" for f in self.features if f.column not in ids]:
+            lines.append(f"Features: {', '.join(features)}.")
+        if self.columns.label is None:
+            lines.append("There are no labels, so negatives are sampled.")
+        return "\n".join(lines)
 
     def place(self, events: pd.DataFrame) -> pd.DataFrame:
-        """Give each event its `group` (whose history it is in), `part` and `period`."""
+        """Give each event its `group` (whose history it is in), `part` and `period`.
+
+        `clicks_only` says that its history is to list clicks, with the non-clicks unknown.
+        """
         group = _groups(events, self.columns)
         order = _orders(events, group, self.columns, self.session_orders, self.seed)
         by_cutoffs = np.searchsorted(self.cutoffs, order, side="right")
         return events.assign(
             group=group,
+            clicks_only=self.columns.label is None,
             part=np.where(events["part"] == UNASSIGNED, by_cutoffs, events["part"]).astype(np.int8),
             period=np.searchsorted(self.periods, order, side="right").astype(np.int16),
         )
@@ -72,13 +84,16 @@ def survey(log: Log, config: DataConfig) -> Survey:
 
     sessions: dict[int, int] = {}
     moments = None
-    for number, table in enumerate(log.tables):
+    overlap = _OverlapCheck()
+    for number, table in sorted(enumerate(log.tables), key=lambda each: -log.parts[each[0]]):
         for batch, events in log.read(number):
             for builder in builders.values():
                 builder.add(table, batch)
             group = _groups(events, log.columns)
             if log.columns.positional:
                 sessions = events["row"].groupby(group).min().to_dict() | sessions
+            elif log.columns.has_history and len(set(log.parts)) > 1:
+                overlap.add(table.name, log.parts[number], events, group)
             order = _orders(events, group, log.columns, sessions, config.seed)
             counts = pd.DataFrame({"events": 1, "clicks": events["label"].astype(np.int64)})
             counts = counts.groupby([events["part"].to_numpy(np.int64), order]).sum()
@@ -95,6 +110,12 @@ def survey(log: Log, config: DataConfig) -> Survey:
     parts = np.where(given == UNASSIGNED, np.searchsorted(cutoffs, order, side="right"), given)
     totals = moments.groupby(parts).sum().reindex(range(len(PARTS)), fill_value=0)
     _check_parts(totals, log)
+    is_clock = log.columns.time and not log.columns.positional
+    if is_clock and order[parts > 0].min() < order[parts == 0].max():
+        logger.warning(
+            "Some held-out events are older than some training events. The model learns from "
+            "their future, so its metrics will be better than in production."
+        )
 
     def catalogue(scope: Scope) -> Catalogue:
         return builders[scope].build() if scope in builders else Catalogue()
@@ -111,6 +132,25 @@ def survey(log: Log, config: DataConfig) -> Survey:
         session_orders=sessions,
         seed=config.seed,
     )
+
+
+class _OverlapCheck:
+    """Takes the held-out files first, so that only their events have to be remembered."""
+
+    def __init__(self) -> None:
+        self._held_out: dict[int, np.ndarray] = {}
+
+    def add(self, table: str, part: int, events: pd.DataFrame, groups: np.ndarray) -> None:
+        keys = mix(groups, hash_text(events["item"]), events["time"].to_numpy())
+        for other, known in self._held_out.items():
+            if other != part and (shared := np.isin(keys, known)).any():
+                raise InputError(
+                    f"{table}, row {events['row'].iloc[shared.argmax()] % ROWS_PER_TABLE}: this "
+                    f"user, item and time are also in the {PARTS[other]} part. Held-out events "
+                    "must be in one part only."
+                )
+        if part != UNASSIGNED:
+            self._held_out[part] = np.append(self._held_out.get(part, keys[:0]), keys)
 
 
 def _groups(events: pd.DataFrame, columns: Columns) -> np.ndarray:

@@ -122,7 +122,11 @@ def open_tables(source: Source, wanted: Sequence[str]) -> list[Table]:
         return [FrameTable(source)]
     path = local_path(source)
     if path.is_dir():
-        paths = [file for file in path.iterdir() if file.is_file() and file.name[0] not in "._"]
+        paths = [
+            file
+            for file in path.rglob("*")
+            if file.is_file() and not any(part[0] in "._" for part in file.relative_to(path).parts)
+        ]
     else:
         paths = [path] if path.exists() else [Path(match) for match in glob.glob(str(path))]
     if not paths:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from datetime import datetime, timezone
 
 import numpy as np
@@ -9,32 +10,61 @@ import pandas as pd
 from dateutil import parser
 
 from tfattnrec.data.cells import CellError, read_text, refuse, to_numbers
-from tfattnrec.protocol import to_microseconds
+from tfattnrec.protocol import microseconds_per_unit
+from tfattnrec.schema import Clock
 
 SECOND = 1_000_000
 
 _PROBLEM = "a time is expected, such as 1700000000 or 2024-03-01T12:00:00Z"
-_NUMERIC_DATE = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}\b")
+_NUMERIC_DATE = re.compile(r"^(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}\b")
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?Z?"
+_YEAR_1973, _YEAR_2200 = 1e8 * SECOND, 7.3e9 * SECOND
 
 
-def read_times(column: pd.Series) -> np.ndarray:
+def find_clock(batches: Iterable[pd.Series]) -> Clock:
+    """What no single cell can tell, from all batches of a time column."""
+    largest, is_counter, day_first = 0.0, False, set()
+    for column in batches:
+        if _is_numeric(column):
+            numbers = np.abs(to_numbers(column)[0])
+            numbers = numbers[np.isfinite(numbers)]
+            times = numbers * microseconds_per_unit(numbers)
+            largest = numbers.max(initial=largest)
+            is_counter |= bool(((times < _YEAR_1973) | (times > _YEAR_2200)).any())
+        elif column.dtype.kind != "M":
+            first, second = _date_parts(pd.Series(pd.unique(read_text(column)), dtype=object))
+            day_first |= {
+                order for order, part in ((True, first), (False, second)) if any(part > 12)
+            }
+    return Clock(
+        unit=float(microseconds_per_unit(largest)) if is_counter else None,
+        day_first=day_first.pop() if len(day_first) == 1 else None,
+    )
+
+
+def read_times(column: pd.Series, clock: Clock) -> np.ndarray:
     """Unix times in any unit, datetimes, or dates as text. Text without a zone is UTC."""
     if column.dtype.kind == "M":
         refuse(column, column.isna().to_numpy(), _PROBLEM)
         return column.to_numpy("datetime64[us]").astype(np.int64)
-    if not np.isnan(to_numbers(column.iloc[:1])[0]).all():
-        return _from_numbers(column)
-    return _from_text(column)
-
-
-def _from_numbers(column: pd.Series) -> np.ndarray:
+    if not _is_numeric(column):
+        return _from_text(column, clock.day_first)
     numbers, _ = to_numbers(column)
-    refuse(column, ~(np.abs(numbers) < 1e19), _PROBLEM)
-    return to_microseconds(numbers)
+    times = numbers * (clock.unit or microseconds_per_unit(numbers))
+    refuse(column, ~(np.abs(times) < 1e18), _PROBLEM)
+    return np.round(times).astype(np.int64)
 
 
-def _from_text(column: pd.Series) -> np.ndarray:
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind != "M" and not np.isnan(to_numbers(column.iloc[:1])[0]).all()
+
+
+def _date_parts(text: pd.Series) -> np.ndarray:
+    """The first two numbers of dates like 03/04/2024, and NaN for any other text."""
+    return text.str.extract(_NUMERIC_DATE).astype(float).to_numpy().T
+
+
+def _from_text(column: pd.Series, day_first: bool | None) -> np.ndarray:
     codes, distinct = pd.factorize(read_text(column))
     text = pd.Series(distinct, dtype=object)
     if text.str.fullmatch(_ISO).all():
@@ -42,25 +72,17 @@ def _from_text(column: pd.Series) -> np.ndarray:
             return np.array(text.str.rstrip("Z"), "datetime64[us]").astype(np.int64)[codes]
         except ValueError:
             pass  # An impossible date, which the slow way below will point out.
-    day_first = _is_day_first(column, text, codes)
+    first, second = _date_parts(text)
+    if day_first is None:
+        problem = "the column does not show whether days or months come first. Write 2024-03-01"
+        refuse(column, (~np.isnan(first) & (first != second))[codes], problem)
     times = np.empty(len(text), np.int64)
     for code, cell in enumerate(text):
         try:
-            times[code] = _parse(cell, day_first and bool(_NUMERIC_DATE.match(cell)))
+            times[code] = _parse(cell, bool(day_first) and not np.isnan(first[code]))
         except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
             raise CellError(column, int(np.argmax(codes == code)), _PROBLEM) from None
     return times[codes]
-
-
-def _is_day_first(column: pd.Series, text: pd.Series, codes: np.ndarray) -> bool:
-    """Whether 03/04/2024 is in April. Some other date in the column has to settle that."""
-    first, second = text.str.extract(f"^{_NUMERIC_DATE.pattern}").astype(float).to_numpy().T
-    day_first, month_first = (first > 12).any(), (second > 12).any()
-    if day_first == month_first:
-        unsettled = ~np.isnan(first) & (first != second)
-        problem = "the column does not show whether days or months come first. Write 2024-03-01"
-        refuse(column, unsettled[codes], problem)
-    return bool(day_first)
 
 
 def _parse(cell: str, day_first: bool) -> int:

@@ -31,11 +31,8 @@ def eval_config(config: PipelineConfig) -> tfma.EvalConfig:
     def at_least(bound: float) -> tfma.GenericValueThreshold:
         return tfma.GenericValueThreshold(lower_bound={"value": bound})
 
-    def overall(**thresholds: Any) -> list[tfma.PerSliceMetricThreshold]:
-        threshold = tfma.MetricThreshold(**thresholds)
-        return [
-            tfma.PerSliceMetricThreshold(slicing_specs=[tfma.SlicingSpec()], threshold=threshold)
-        ]
+    def overall(**thresholds: Any) -> list[dict[str, Any]]:
+        return [{"slicing_specs": [tfma.SlicingSpec()], "threshold": thresholds}]
 
     not_worse = tfma.GenericChangeThreshold(
         direction=tfma.MetricDirection.HIGHER_IS_BETTER,

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import os
+import textwrap
 from collections.abc import Iterable, Iterator
 
 import apache_beam as beam
@@ -45,7 +46,7 @@ def ExampleGen(
     event_log = Log.open(config=settings, **{key: getattr(settings, key) for key in PATH_KEYS})
     model_class(settings).check_columns(event_log.columns)
     surveyed = survey(event_log, settings)
-    log.info("  %s", surveyed.describe())
+    log.info("%s", textwrap.indent(surveyed.describe(), "  "))
     with tfx.dsl.io.fileio.open(os.path.join(examples.uri, SURVEY_FILE), "wb") as file:
         file.write(surveyed.model_dump_json().encode())
     examples.split_names, samples.split_names = json.dumps(PARTS), json.dumps(["test"])
@@ -99,10 +100,9 @@ class _Job:
         values = {f.key: from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES}
         values["user"] = chunks["user"].to_numpy(object)
         values["item"] = FIRST_ID + self._item_ids.get_indexer(chunks["item"])
-        labelled = self._survey.columns.label is not None
-        block = Block(chunks, values, features, config.history_length, labels_known=labelled)
+        block = Block(chunks, values, features, config.history_length)
         sampler = None
-        if not labelled:
+        if self._survey.columns.label is None:
             sampler = NegativeSampler(
                 item_events, config.negatives, config.negative_sampling, config.seed
             )

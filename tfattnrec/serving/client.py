@@ -1,5 +1,7 @@
 """Asking a served model, in the development server or in TensorFlow Serving."""
 
+import math
+import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timezone
@@ -19,7 +21,7 @@ from tfattnrec.protocol import (
     as_id,
     input_name,
     join_values,
-    to_microseconds,
+    microseconds_per_unit,
 )
 
 Time = int | float | datetime | np.datetime64
@@ -180,7 +182,9 @@ def _seconds(time: Time) -> int:
         return int(time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp())
     if isinstance(time, np.datetime64):
         return int(time.astype("datetime64[s]").astype(np.int64))
-    return int(to_microseconds(np.float64(time))) // 1_000_000
+    if not isinstance(time, numbers.Real) or not math.isfinite(time):
+        raise InputError(f"A time must be a Unix time or a datetime, not {time!r}.")
+    return int(float(time) * microseconds_per_unit(time) // 1_000_000)
 
 
 def _reader(column: str, spec: tf.TensorSpec, axes: int) -> Callable[[Any], Any]:
@@ -189,10 +193,10 @@ def _reader(column: str, spec: tf.TensorSpec, axes: int) -> Callable[[Any], Any]
 
     def read(value: Any) -> Any:
         if spec.dtype == tf.string:
-            return as_id(value) if np.ndim(value) == 0 else join_values(value)
+            return join_values(value)
         try:
-            numbers = np.full(shape, np.nan) if value is None else np.array(value, np.float32)
-            return numbers.reshape(shape).tolist()
+            array = np.full(shape, np.nan) if value is None else np.array(value, np.float32)
+            return array.reshape(shape).tolist()
         except (TypeError, ValueError):
             expected = f"{shape[0]} numbers" if shape else "a number"
             raise InputError(f"Feature {column!r} must be {expected}, not {value!r}.") from None

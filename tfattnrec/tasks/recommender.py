@@ -112,6 +112,14 @@ class Recommender(tfrs.Model):
         self.build()
         super().summary(*args, **kwargs)
 
+    def save(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
+        """As in Keras, to go on training later. For serving, use `publish`."""
+        self.build()
+        if not str(filepath).endswith(".keras") and kwargs.get("save_format") != "keras":
+            # Loading needs only the config, and Keras cannot trace a penalty added in training.
+            kwargs.setdefault("save_traces", False)
+        super().save(filepath, *args, **kwargs)
+
     def load_weights(self, *args: Any, **kwargs: Any) -> Any:
         self.build()
         return super().load_weights(*args, **kwargs)
@@ -141,12 +149,12 @@ class Recommender(tfrs.Model):
         """Every argument is optional. `metrics` are added to the task's own."""
         with self.distribute_strategy.scope():
             self.build()
-            given = {getattr(metric, "name", metric) for metric in metrics or ()}
-            own = [metric for metric in self.default_metrics() if metric.name not in given]
-            names = ("loss", "regularization_loss")
-            self.trackers.losses = [keras.metrics.Mean(name) for name in names]
+            given = [_as_metric(each) for each in tf.nest.flatten(metrics) if each is not None]
+            names = {getattr(metric, "name", None) for metric in given}
+            own = [metric for metric in self.default_metrics() if metric.name not in names]
+            self.trackers.losses = list(map(keras.metrics.Mean, ("loss", "regularization_loss")))
             optimizer = RowSparseAdam(self.learning_rate) if optimizer is None else optimizer
-        super().compile(optimizer, loss, [*own, *(metrics or ())], **kwargs)
+        super().compile(optimizer, loss, [*own, *given], **kwargs)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Keras restores an overridden `compile` only if this is overridden too."""
@@ -183,6 +191,20 @@ class Recommender(tfrs.Model):
         for tracker, value in zip(self.trackers.losses, (losses, penalty), strict=True):
             tracker.update_state(value)
         return self.get_metrics_result()
+
+
+def _as_metric(metric: Any) -> Any:
+    """Keras would take our [B, N] outputs for N classes, and name a second AUC like the first."""
+    if not isinstance(metric, str):
+        return metric
+    if metric in ("accuracy", "acc"):
+        return keras.metrics.BinaryAccuracy(metric)
+    resolved = keras.metrics.get(metric)
+    return (
+        type(resolved)(name=metric.lower())
+        if isinstance(resolved, keras.metrics.Metric)
+        else resolved
+    )
 
 
 class PerSampleLoss(keras.losses.Loss):

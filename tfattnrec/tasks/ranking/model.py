@@ -7,6 +7,7 @@ from pydantic import Field
 
 from tfattnrec import metrics
 from tfattnrec.backend import keras, tf, tfrs
+from tfattnrec.errors import InputError
 from tfattnrec.schema import EVENT_SCOPES, UNKNOWN, Schema
 from tfattnrec.tasks.ranking.request import Request, RequestBuilder
 from tfattnrec.tasks.recommender import PerSampleLoss, Recommender, Scores
@@ -79,6 +80,14 @@ class RankingModel(Recommender):
         super().compile(optimizer, loss, *args, **kwargs)
         self.trackers.task = tfrs.tasks.Ranking(PerSampleLoss(loss or "binary_crossentropy"))
         self.trackers.whole_set = [metrics.GroupAUC("gauc"), metrics.GroupAUC("request_auc")]
+
+    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        if self.schema.negatives and kwargs.get("class_weight"):
+            raise InputError(
+                "class_weight cannot tell a positive from its sampled negatives, as they share "
+                "a sample. Change `negatives` instead."
+            )
+        return super().fit(*args, **kwargs)
 
     def default_metrics(self) -> list[keras.metrics.Metric]:
         return [metrics.AUC(), metrics.LogLoss(), metrics.F1(), metrics.CalibrationError()]

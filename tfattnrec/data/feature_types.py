@@ -1,0 +1,93 @@
+"""Working out the types of features that were declared without one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.config import Kind
+from tfattnrec.data import cells
+from tfattnrec.data.tables import Table
+from tfattnrec.errors import InputError
+from tfattnrec.protocol import SEPARATOR
+from tfattnrec.schema import Feature, Scope
+
+MAX_UNTYPED_CATEGORIES = 1000
+
+_FRACTION, _NUMBER = r"-?\d*\.\d[-+\de]*", r"[-+.\de]+"
+# Two numbers with only a comma between them are more likely one, as in 1.234,5.
+_VECTOR = rf"[\[(]?\s*{_FRACTION}(?:(?:,?[\s;|]+{_NUMBER})+|(?:,{_NUMBER}){{2,}})\s*[\])]?"
+
+
+class Declared(NamedTuple):
+    column: str
+    scope: Scope
+    kind: Kind | None
+    width: int | None
+    tables: tuple[Table, ...]
+
+
+def with_types(declared: Sequence[Declared]) -> list[Feature]:
+    samples = _distinct_values([each for each in declared if each.kind in (None, "vector")])
+    features = []
+    for each in declared:
+        values = pd.concat(samples[each] or [pd.Series([], dtype=object)])
+        with cells.cells_of(each.tables[0].name):
+            kind = each.kind or _infer_kind(values)
+            size = (
+                len(cells.read_vectors(values.iloc[:1])[0])
+                if kind == "vector" and len(values)
+                else 1
+            )
+        features.append(
+            Feature(column=each.column, scope=each.scope, kind=kind, size=size, width=each.width)
+        )
+    return features
+
+
+def _distinct_values(declared: Sequence[Declared]) -> dict[Declared, list[pd.Series]]:
+    """Enough of each column's values, from all parts of it, to tell its type."""
+    found = defaultdict(list)
+    for table in dict.fromkeys(table for each in declared for table in each.tables):
+        for batch in table.batches():
+            for each in (each for each in declared if table in each.tables):
+                with cells.cells_of(table.name):
+                    found[each].append(_present(batch[table.require(each.column)].dropna()))
+    return found
+
+
+def _present(column: pd.Series) -> pd.Series:
+    if cells.holds_lists(column):
+        column = column[column.map(lambda cell: isinstance(cell, cells.LISTS) and len(cell) > 0)]
+    else:
+        column = pd.Series(cells.read_text(column), column.index, object, column.name)
+        column = column[column != ""].drop_duplicates()
+    return column.iloc[: 10 * MAX_UNTYPED_CATEGORIES]
+
+
+def _infer_kind(values: pd.Series) -> Kind:
+    if cells.holds_lists(values):
+        fractions = (isinstance(x, float | np.floating) for cell in values for x in cell)
+        return "vector" if any(fractions) else "multi"
+    values = values.drop_duplicates()
+    if values.str.fullmatch(_VECTOR).any():
+        return "vector"
+    if (
+        values.str.contains(SEPARATOR, regex=False).any()
+        or values.str.match(cells.QUOTED_LIST).any()
+    ):
+        return "multi"
+    numbers, unreadable = cells.to_numbers(values)
+    if unreadable.sum() * 2 >= len(values):
+        return "categorical"
+    if (numbers % 1 > 0).any():
+        return "numeric"
+    name = str(values.name)
+    if len(values) > MAX_UNTYPED_CATEGORIES and not name.lower().endswith("id"):
+        raise InputError(
+            f"Column {name!r} has over {MAX_UNTYPED_CATEGORIES:,} different whole numbers, which "
+            f"may be amounts or ids. State its type: {name}:numeric or {name}:categorical."
+        )
+    return "categorical"
