@@ -38,7 +38,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 
 _RESERVED = re.compile(
     r"(user|item|candidate|history|time|label|score)s?|(history|lead|feature|sample)_.*"
-    r"|candidate_count|item_counts|first_request|group|row|given|clicks_only|part|period|chunk|step|since"
+    r"|candidate_count|item_counts|first_request|group|row|grade|given|clicks_only|part|period|chunk|step|since"
     r"|is_target|earlier_(events|clicks)|[^a-z].*"
 )
 

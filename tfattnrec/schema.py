@@ -101,6 +101,9 @@ class Columns(Frozen):
         return self.user is not None and self.time is not None
 
 
+TOTALS = ("events", "clicks", "grades")
+
+
 class Catalogue(Frozen):
     """All known users or items, with the raw values of their fixed features."""
 
@@ -110,7 +113,8 @@ class Catalogue(Frozen):
     """Float32 arrays, which as bytes are compact and immutable."""
     events: tuple[int, ...] = Field((), repr=False)
     clicks: tuple[int, ...] = Field((), repr=False)
-    """Counted in the training part, as `events` is."""
+    grades: tuple[int, ...] = Field((), repr=False)
+    """These three are totals over the training part."""
 
     @classmethod
     def of(cls, ids: np.ndarray, values: Mapping[str, np.ndarray]) -> "Catalogue":
@@ -124,6 +128,7 @@ class Catalogue(Frozen):
             },
             events=(0,) * len(ids),
             clicks=(0,) * len(ids),
+            grades=(0,) * len(ids),
         )
 
     def values(self, feature: Feature) -> np.ndarray:
@@ -146,6 +151,8 @@ class Schema(Frozen):
     tables: dict[str, Table]
     users: Catalogue
     items: Catalogue
+    grade_std: float
+    """The spread of the number that the label is derived from, as grades. Else it is 0."""
     history_length: int
     negatives: int
     """Negatives drawn for each event of a log without labels, and 0 otherwise."""

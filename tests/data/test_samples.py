@@ -87,12 +87,16 @@ def test_clicks_survive_behind_many_non_clicks():
 
 def test_item_counts_come_from_strictly_earlier_events():
     log = random_log(1, rows=300).assign(item_id=lambda log: log.index % 7)
-    train, _, _ = ta.Events(log).split()
+    # A rating of 4 is at the threshold, so its grade is 32. That of 3 is 32 + 8 * asinh(-1).
+    log = log.assign(rating=log["label"] + 3, grade=np.where(log["label"], 32, 25))
+    train, _, _ = ta.Events(log, label="rating>=4").split()
     inputs, _ = next(train.batches(1000))
     for row, counts in zip(log.itertuples(), inputs["item_counts"][:, 0], strict=False):
         earlier = log[log["timestamp"] < row.timestamp]
         same = earlier[earlier["item_id"] == row.item_id]
-        assert counts == pytest.approx([len(same), same["label"].sum(), len(earlier) / len(train)])
+        assert counts == pytest.approx(
+            [len(same), *same[["label", "grade"]].sum(), len(earlier) / len(train)]
+        )
 
 
 class TestNegatives:

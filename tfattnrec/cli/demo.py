@@ -17,6 +17,7 @@ from tfattnrec.serving import Client, Server
 log = logging.getLogger(__name__)
 
 MODEL = "din"
+EPOCHS = 5
 LIKED = 4
 CANDIDATES = 500
 
@@ -31,7 +32,8 @@ def run_demo(root: str) -> None:
 
     settings = {"data": folder / "ratings.csv", "items": folder / "films.csv"}
     outcome = run_locally(
-        Config.parse({**settings, "model": MODEL, "label": f"rating>={LIKED}"}), root
+        Config.parse({**settings, "model": MODEL, "epochs": EPOCHS, "label": f"rating>={LIKED}"}),
+        root,
     )
     served = Path(root, "serving", MODEL)
     if not versions(served):

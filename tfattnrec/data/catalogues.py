@@ -9,7 +9,7 @@ from tfattnrec.data import cells
 from tfattnrec.data.log import as_column, from_column, is_missing, missing_values
 from tfattnrec.data.tables import Table
 from tfattnrec.errors import InputError
-from tfattnrec.schema import Catalogue, Feature
+from tfattnrec.schema import TOTALS, Catalogue, Feature
 
 
 class CatalogueBuilder:
@@ -89,5 +89,5 @@ def extended(old: Catalogue, new: Catalogue, features: Sequence[Feature]) -> Cat
         return old
     ids = np.concatenate([old.id_array(), new.id_array()])
     values = {f.key: np.concatenate([old.values(f), new.values(f)]) for f in features}
-    counts = {"events": old.events + new.events, "clicks": old.clicks + new.clicks}
+    counts = {name: getattr(old, name) + getattr(new, name) for name in TOTALS}
     return Catalogue.of(ids, values).model_copy(update=counts)

@@ -136,6 +136,21 @@ def read_labels(column: pd.Series, label: Label, required: bool = True) -> np.nd
     return np.where(blank, UNLABELLED, labels).astype(np.int8)
 
 
+def read_grades(column: pd.Series, label: Label) -> np.ndarray:
+    """For a label like `rating>=4`, by how much each cell passes or fails: from 0 to 64.
+
+    It is 32 at the threshold and grows like a logarithm, so that an outlier counts for little.
+    Any other label has no grades, and gives zeros.
+    """
+    if label.operator not in (">", ">=", "<", "<="):
+        return np.zeros(len(column), np.int8)
+    threshold, direction = float(str(label.value)), 1 if ">" in label.operator else -1
+    margins = (
+        direction * np.nan_to_num(read_numbers(column) - threshold) / (abs(threshold) / 4 or 1)
+    )
+    return np.clip(32 + np.round(8 * np.arcsinh(margins)), 0, 64).astype(np.int8)
+
+
 def parse_label(rule: str) -> Label:
     """`clicked` names a column, and `rating>=4` or `event==click` derives a label from one."""
     match = re.fullmatch(rf"(.+?)\s*({'|'.join(COMPARISONS)})\s*(.+)", rule.strip())

@@ -13,7 +13,7 @@ from tfattnrec.data.log import from_column
 from tfattnrec.data.survey import Survey
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.protocol import SEPARATOR
-from tfattnrec.schema import EVENT_SCOPES, FIRST_ID, Catalogue, Feature, Schema, Table
+from tfattnrec.schema import EVENT_SCOPES, FIRST_ID, TOTALS, Catalogue, Feature, Schema, Table
 
 Moments = tuple[np.ndarray, np.ndarray]
 """The mean and the variance of each component, over the values that are present."""
@@ -26,22 +26,28 @@ class Statistics:
     counts: dict[str, pd.Series]
     """The events of each raw value, for `user`, `item` and each text feature of an event."""
     clicks: dict[str, pd.Series]
-    """The clicks of each `user` and `item`."""
+    grades: dict[str, pd.Series]
+    """The sums for each `user` and `item`, as are the clicks."""
     moments: dict[str, Moments]
-    """For each numeric feature of an event."""
+    """For `grade`, and for each numeric feature of an event."""
 
     @classmethod
     def of(cls, events: pd.DataFrame, features: Sequence[Feature]) -> "Statistics":
         features = [feature for feature in features if feature.scope in EVENT_SCOPES]
         text = ["user", "item", *(feature.key for feature in features if feature.is_text)]
-        clicked = events[events["label"] == 1]
+        numbers = {f.key: from_column(events[f.key], f) for f in features if not f.is_text}
+        numbers["grade"] = events["grade"].to_numpy()
+
+        def sums(column: str) -> dict[str, pd.Series]:
+            values = events[column].astype(np.int64)
+            return {key: values.groupby(events[key]).sum() for key in ("user", "item")}
+
         return cls(
             counts={key: events[key].value_counts() for key in text},
-            clicks={key: clicked[key].value_counts() for key in ("user", "item")},
+            clicks=sums("label"),
+            grades=sums("grade"),
             moments={
-                f.key: _moments(from_column(events[f.key], f), np.ones(len(events)))
-                for f in features
-                if not f.is_text
+                key: _moments(values, np.ones(len(events))) for key, values in numbers.items()
             },
         )
 
@@ -80,6 +86,7 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
         tables=tables,
         users=catalogues["user"],
         items=catalogues["item"],
+        grade_std=round(float(np.sqrt(statistics.moments["grade"][1][0])), 3),
         history_length=config.history_length,
         negatives=0 if survey.columns.label else config.negatives,
         negative_sampling=config.negative_sampling,
@@ -101,8 +108,8 @@ def _counted(catalogue: Catalogue, statistics: Statistics, key: str) -> Catalogu
     def per_id(counts: pd.Series) -> tuple[int, ...]:
         return tuple(counts.reindex(catalogue.id_array(), fill_value=0).astype(int).tolist())
 
-    counts = {"events": per_id(statistics.counts[key]), "clicks": per_id(statistics.clicks[key])}
-    return catalogue.model_copy(update=counts)
+    totals = (statistics.counts[key], statistics.clicks[key], statistics.grades[key])
+    return catalogue.model_copy(update=dict(zip(TOTALS, map(per_id, totals), strict=True)))
 
 
 def _table(feature: Feature, counts: pd.Series, min_count: int, buckets: int | None) -> Table:

@@ -120,12 +120,12 @@ def read_events(
             "time": read_times(column(columns.time), columns.clock)
             if columns.time
             else np.int64(0),
-            "label": (
-                cells.read_labels(column(columns.label.column), columns.label, labels_required)
-                if columns.label
-                else np.int8(1)
-            ),
+            "label": np.int8(1),
+            "grade": np.int8(0),
         }
+        if label := columns.label:
+            events["label"] = cells.read_labels(column(label.column), label, labels_required)
+            events["grade"] = cells.read_grades(column(label.column), label)
         for feature in features:
             if feature.scope in EVENT_SCOPES:
                 events[feature.key] = as_column(cells.read_feature(column(feature.column), feature))

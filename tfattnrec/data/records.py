@@ -28,6 +28,7 @@ TARGET_COLUMNS = _HISTORY_COLUMNS | {
             "row",
             "group",
             "period",
+            "grade",
             "clicks_only",
             "since",
             "earlier_events",

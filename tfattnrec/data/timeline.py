@@ -7,6 +7,7 @@ import pandas as pd
 
 from tfattnrec.data.blocks import Block
 from tfattnrec.data.survey import PERIODS
+from tfattnrec.schema import TOTALS
 
 
 class ItemTimeline:
@@ -21,16 +22,17 @@ class ItemTimeline:
         for block in blocks:
             targets = block.targets
             keys = _keys(block.values["item"][targets], block.column("period", targets))
-            events = pd.DataFrame({"events": 1, "clicks": block.labels[targets]}, index=keys)
+            outcomes = block.chunks[["label", "grade"]].to_numpy(np.int64)[targets]
+            events = pd.DataFrame(np.insert(outcomes, 0, 1, axis=1), keys, list(TOTALS))
             counts = pd.concat([counts, events]).groupby(level=0).sum()
         assert counts is not None
         self._keys = counts.index.to_numpy()
-        self._totals = np.vstack([[0, 0], counts.to_numpy(np.int64).cumsum(axis=0)])
+        self._totals = np.vstack([[0] * len(TOTALS), counts.to_numpy(np.int64).cumsum(axis=0)])
         per_period = np.bincount(self._keys % PERIODS, counts["events"], minlength=PERIODS)
         self._elapsed = (per_period.cumsum() - per_period) / per_period.sum()
 
     def before(self, items: np.ndarray, periods: np.ndarray) -> np.ndarray:
-        """[B, N, 3]: each item's events and clicks so far, and the share of training elapsed."""
+        """[B, N, 4]: each item's `TOTALS` so far, and the share of training elapsed."""
         start = np.searchsorted(self._keys, _keys(items, 0))
         stop = np.searchsorted(self._keys, _keys(items, periods[:, None]))
         elapsed = np.broadcast_to(self._elapsed[periods][:, None], items.shape)

@@ -19,15 +19,15 @@ _IDS = ("user", "item")
 
 
 def preprocessing_fn(inputs: dict[str, tf.SparseTensor]) -> dict[str, tf.Tensor]:
-    clicked = tf.equal(inputs["label"].values, 1)
     for key in _IDS:
         _count(inputs[key].values, f"counts_{key}")
-        _count(tf.boolean_mask(inputs[key].values, clicked), f"clicks_{key}")
+        _count(inputs[key].values, f"clicks_{key}", weights=inputs["label"].values)
+        _count(inputs[key].values, f"grades_{key}", weights=inputs["grade"].values)
 
-    outputs = {"label": inputs["label"]}
+    outputs = {}
     records = tf.shape(inputs["label"])[0]
     for name, feature in inputs.items():
-        if name in TARGET_COLUMNS or name.startswith(LEAD):
+        if (name in TARGET_COLUMNS and name != "grade") or name.startswith(LEAD):
             continue
         key, size = split_record_name(name)
         if feature.dtype == tf.string:
@@ -44,28 +44,31 @@ def read_statistics(transform_graph: str, features: Sequence[Feature], record: b
     """What `preprocessing_fn` found. Moments are outputs of the graph, so it runs on a record."""
     output = tft.TFTransformOutput(transform_graph)
     features = [feature for feature in features if feature.scope in EVENT_SCOPES]
+    fitted = output.transform_raw_features(tf.io.parse_example([record], output.raw_feature_spec()))
     moments = {}
-    if numeric := [feature.key for feature in features if not feature.is_text]:
-        parsed = tf.io.parse_example([record], output.raw_feature_spec())
-        fitted = output.transform_raw_features(parsed)
-        for key in numeric:
-            mean, variance = (
-                fitted[f"{moment}_{key}"].numpy()[0] for moment in ("mean", "variance")
-            )
-            moments[key] = np.nan_to_num(mean), np.nan_to_num(variance)
+    for key in ["grade", *(feature.key for feature in features if not feature.is_text)]:
+        mean, variance = (fitted[f"{moment}_{key}"].numpy()[0] for moment in ("mean", "variance"))
+        moments[key] = np.nan_to_num(mean), np.nan_to_num(variance)
     text = [*_IDS, *(feature.key for feature in features if feature.is_text)]
     return Statistics(
         counts={key: _read_counts(output, f"counts_{key}") for key in text},
         clicks={key: _read_counts(output, f"clicks_{key}") for key in _IDS},
+        grades={key: _read_counts(output, f"grades_{key}") for key in _IDS},
         moments=moments,
     )
 
 
-def _count(values: tf.Tensor, name: str) -> None:
+def _count(values: tf.Tensor, name: str, weights: tf.Tensor | None = None) -> None:
     # The text format would drop values that hold a line break.
-    tft.vocabulary(values, vocab_filename=name, store_frequency=True, file_format="tfrecord_gzip")
+    tft.vocabulary(
+        values,
+        weights=weights,
+        vocab_filename=name,
+        store_frequency=True,
+        file_format="tfrecord_gzip",
+    )
 
 
 def _read_counts(output: tft.TFTransformOutput, name: str) -> pd.Series:
     entries = (entry.decode().partition(" ") for entry in output.vocabulary_by_name(name))
-    return pd.Series({value: int(count) for count, _, value in entries}, dtype=np.int64)
+    return pd.Series({value: round(float(count)) for count, _, value in entries}, dtype=np.int64)

@@ -6,10 +6,11 @@ import numpy as np
 
 from tfattnrec.backend import tf
 from tfattnrec.layers.embedding import within
-from tfattnrec.schema import FIRST_ID, UNKNOWN, Schema
+from tfattnrec.schema import FIRST_ID, TOTALS, UNKNOWN, Schema
 
 ITEM_PSEUDO_CLICKS = 2.0
 USER_PSEUDO_EVENTS = 2.0
+LOGISTIC_STD = math.pi / math.sqrt(3)
 RECENT_EVENTS = (1, 3, 10)
 
 
@@ -21,9 +22,11 @@ class ItemPrior:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        events, clicks = np.array(schema.items.events), np.array(schema.items.clicks)
+        totals = np.column_stack([getattr(schema.items, name) for name in TOTALS])
+        events, _, grades = totals.T
         self._mean_events = float(events[events > 0].mean())
-        counts = np.pad(np.stack([events, clicks], axis=1), [(FIRST_ID, 0), (0, 0)])
+        self._mean_grade = float(grades.sum() / events.sum())
+        counts = np.pad(totals, [(FIRST_ID, 0), (0, 0)])
         with tf.init_scope():
             self._counts = tf.constant(np.column_stack([counts, np.ones(len(counts))]), tf.float32)
 
@@ -34,7 +37,7 @@ class ItemPrior:
         """
         if counts is None:
             counts = tf.gather(self._counts, within(items, self._counts.shape[0], UNKNOWN))
-        events, clicks, elapsed = tf.unstack(counts, 3, axis=-1)
+        events, clicks, grades, elapsed = tf.unstack(counts, 4, axis=-1)
         popularity = tf.math.log((events + 1) / (self._mean_events * elapsed + 1))
         rate = self._schema.base_rate
         pseudo_events = ITEM_PSEUDO_CLICKS / (rate * (1 - rate))
@@ -42,6 +45,10 @@ class ItemPrior:
             lift = log_odds_lift(clicks, events, rate, pseudo_events)
         else:
             lift = popularity * float(self._schema.negative_sampling == "uniform")
+        if std := self._schema.grade_std:
+            # Ratings tell more than the labels made from them. Each gives half of the estimate.
+            excess = (grades - events * self._mean_grade) / (events + pseudo_events)
+            lift = (lift + excess * (LOGISTIC_STD / std)) / 2
         return tf.stack([lift, popularity / 2, events / (events + pseudo_events)], axis=-1)
 
 
