@@ -55,6 +55,11 @@ def test_the_example_configs_are_valid(path):
     assert model_class(ta.Config.load(path)).registered_name == "din"
 
 
+def test_a_blank_label_is_not_no_label(tmp_path):
+    (tmp_path / "c.yaml").write_text("label:\n")
+    assert ta.Config.load(tmp_path / "c.yaml").label == "auto"
+
+
 def test_every_setting_and_option_is_documented():
     page = (REPOSITORY / "docs/configuration.md").read_text()
     options = [key for model in ta.models.registered() for key in model.Options.model_fields]

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 import tfattnrec as ta
 from tfattnrec import estimator as estimator_module
 from tfattnrec.testing import synthetic_log
+
+STORED = Path(__file__).parent / "stored"
 
 
 @pytest.fixture(scope="module")
@@ -133,6 +136,12 @@ class TestStorage:
         assert loaded.metrics == estimator.metrics
         assert loaded.model.options == estimator.model.options
         assert_allclose(loaded.predict(user)["score"], estimator.predict(user)["score"])
+
+    @pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda path: path.name)
+    def test_runs_of_every_released_format_still_score_the_same(self, folder):
+        rows = pd.read_csv(folder / "rows.csv")
+        scored = ta.Estimator.load(folder).predict(rows)
+        assert_allclose(scored["score"], rows["stored_score"], rtol=1e-4)
 
     def test_only_a_run_is_replaced_and_only_on_request(self, estimator, copy):
         with pytest.raises(ta.InputError, match="already holds a run"):

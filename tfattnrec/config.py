@@ -156,7 +156,8 @@ class Config(DataConfig):
         for key in PATH_KEYS:
             if isinstance(values.get(key), str):
                 values[key] = os.path.abspath(Path(path).parent / local_path(values[key]))
-        return cls().updated({str(key): value for key, value in values.items()})
+        # A key left blank keeps its default. Else `label:` would turn non-clicks into clicks.
+        return cls().updated({str(k): v for k, v in values.items() if v is not None})
 
     def with_absolute_paths(self) -> "Config":
         """A copy that means the same from any working directory."""
@@ -166,7 +167,9 @@ class Config(DataConfig):
         )
 
     def to_yaml(self) -> str:
-        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+        values = self.model_dump(mode="json")
+        values |= {role: values[role] or "none" for role in ("user", "time", "session", "label")}
+        return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
 def parse_value(text: str) -> Any:

@@ -119,6 +119,9 @@ def test_derived_labels(rule, expected):
         ("place", ["52.5|13.4", "48.1|11.6"], "vector"),
         ("tags", ["['a', 'b']", "[]"], "multi"),
         ("range", ["[100,1k)", "(0,10]"], "categorical"),
+        ("version", ["1.2.3", "1.10.0"], "categorical"),
+        ("price", ["$1.50", "$20.00"], "numeric"),
+        ("price", ["1,932.12", "1.932,12", "1 932,12"], "numeric"),
         ("shop_id", range(2000), "categorical"),
     ],
 )

@@ -19,6 +19,10 @@ MAX_UNTYPED_CATEGORIES = 1000
 _FRACTION, _NUMBER = r"-?\d*\.\d[-+\de]*", r"[-+.\de]+"
 # Two numbers with only a comma between them are more likely one, as in 1.234,5.
 _VECTOR = rf"[\[(]?\s*{_FRACTION}(?:(?:,?[\s;|]+{_NUMBER})+|(?:,{_NUMBER}){{2,}})\s*[\])]?"
+_AMOUNT = (
+    r"-?[$€£¥]\s?-?[\d.,]+|-?[\d.,]+\s?[$€£¥%]"
+    r"|-?\d{1,3}(?:[,\s\xa0]\d{3})+(?:[.,]\d+)?|-?\d{1,3}(?:\.\d{3})+,\d+"
+)
 
 
 class Declared(NamedTuple):
@@ -80,9 +84,11 @@ def _infer_kind(values: pd.Series) -> Kind:
     ):
         return "multi"
     numbers, unreadable = cells.to_numbers(values)
-    if unreadable.sum() * 2 >= len(values):
+    # As categories, these would lose their meaning silently. As numbers, they get a message.
+    amounts = values.str.fullmatch(_AMOUNT).to_numpy(bool)
+    if (unreadable & ~amounts).sum() * 2 >= len(values):
         return "categorical"
-    if (numbers % 1 > 0).any():
+    if (numbers % 1 > 0).any() or (unreadable & amounts).any():
         return "numeric"
     name = str(values.name)
     if len(values) > MAX_UNTYPED_CATEGORIES and not name.lower().endswith("id"):
