@@ -14,7 +14,7 @@ setup(
     install_requires=[
         "click>=8.2",
         "grpcio>=1.60",
-        "numpy>=1.26",
+        "numpy>=1.26,<2.6",  # TensorFlow 2.21 fails to import with 2.6.
         "pandas>=1.5",
         "pyarrow>=10",
         "pydantic>=2.9,<3",
