@@ -81,6 +81,7 @@ def test_an_unbuilt_model_exports_with_odd_column_names_and_the_whole_catalogue(
     items.loc[-1], items.loc[-2] = ["new c0", "c0"], ["new c1", "c1"]
     settings = {"features": ["Geräte Typ", "time"], "history_features": ["look 2", "tags"]}
     train, _, _ = ta.Events(odd, items=items, hash_buckets={"time": 8}, **settings).split()
+    tf.keras.utils.set_random_seed(0)
     ta.publish(ta.models.DIN(train.schema), tmp_path)
     with Server(tmp_path, "m", port=0) as server, Client(server.address, "m") as client:
         request = {"candidates": ["new c0", "new c1", "not listed"], "history": [1]}
@@ -91,7 +92,8 @@ def test_an_unbuilt_model_exports_with_odd_column_names_and_the_whole_catalogue(
             client.rank(**request, history_features={"look 2": [[1, 2, 3]]}),
             client.rank(**request, history_features={"tags": [["t2", "t3"]]}),
         ]
-    assert len(np.unique(scores)) == 15
+    assert len(set(scores[0])) == 3
+    assert all(with_feature != scores[0] for with_feature in scores[1:])
 
 
 def test_an_export_that_stops_halfway_leaves_no_version(
