@@ -52,7 +52,9 @@ def deepctr(samples: str, activation: str) -> tuple[tf.keras.Model, tf.data.Data
 def main(library: str, data: str, activation: str) -> None:
     model, dataset = {"tfattnrec": tfattnrec, "deepctr": deepctr}[library](data, activation)
     ends: list[float] = []
-    clock = tf.keras.callbacks.LambdaCallback(on_batch_end=lambda *_: ends.append(time.monotonic()))
+    clock = tf.keras.callbacks.LambdaCallback(
+        on_batch_end=lambda batch, logs: ends.append(time.monotonic())
+    )
     model.fit(dataset.take(WARM_UP_STEPS + TIMED_STEPS), callbacks=[clock], verbose=0)
     seconds = ends[-1] - ends[WARM_UP_STEPS - 1]
     print(json.dumps({"examples_per_second": BATCH * TIMED_STEPS / seconds}))
