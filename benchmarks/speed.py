@@ -3,7 +3,6 @@
 import argparse
 import importlib.metadata
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -19,15 +18,6 @@ HERE = Path(__file__).parent
 UV = HERE.parent / ".tools/uv/bin/uv"
 PEER = HERE.parent / ".tools/peers/deepctr"
 LABEL = "rating>=4"
-ALLOCATORS = {
-    "default": {},
-    # Keeps freed memory, which spares both sides the page faults of large temporaries.
-    "tuned": {
-        "MALLOC_MMAP_MAX_": "0",
-        "MALLOC_TRIM_THRESHOLD_": "17000000000",
-        "MALLOC_ARENA_MAX": "1",
-    },
-}
 
 
 def install_peer() -> Path:
@@ -55,11 +45,10 @@ def write_peer_samples(ratings: Path, path: Path) -> None:
     )
 
 
-def time_once(python: Path | str, arguments: list[str], allocator: str) -> float:
+def time_once(python: Path | str, arguments: list[str]) -> float:
     # DeepCTR calls the web when it is imported, so neither side gets a network.
     command = ["unshare", "--map-root-user", "--net", python, HERE / "time_din.py", *arguments]
-    environment = os.environ | ALLOCATORS[allocator]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stderr)
     return json.loads(result.stdout.splitlines()[-1])["examples_per_second"]
@@ -73,23 +62,24 @@ def main() -> None:
     peer = install_peer()
     set_up_progress(verbose=False)
 
-    print("activation  allocator  tfattnrec  DeepCTR  ratio  (median examples a second)")
     with tempfile.TemporaryDirectory() as folder:
         samples = Path(folder, "samples.npz")
         write_peer_samples(arguments.ratings, samples)
-        sides = [(sys.executable, "tfattnrec", arguments.ratings), (peer, "deepctr", samples)]
+        sides = {
+            "deepctr": (peer, samples),
+            "tfattnrec": (sys.executable, arguments.ratings),
+            "tfattnrec-all-histories": (sys.executable, arguments.ratings),
+        }
         for activation in ("dice", "relu"):
-            for allocator in ALLOCATORS:
-                rounds = [
-                    [
-                        time_once(python, [library, str(data), activation], allocator)
-                        for python, library, data in sides
-                    ]
-                    for _ in range(arguments.rounds)
-                ]
-                ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-                figures = f"{ours:9,.0f}  {theirs:7,.0f}  {ours / theirs:5.1f}"
-                print(f"{activation:10}  {allocator:9}  {figures}", flush=True)
+            speeds: dict[str, list[float]] = {side: [] for side in sides}
+            for _ in range(arguments.rounds):
+                for side, (python, data) in sides.items():
+                    speeds[side].append(time_once(python, [side, str(data), activation]))
+            for side, rounds in speeds.items():
+                median = statistics.median(rounds)
+                ratio = median / statistics.median(speeds["deepctr"])
+                each = ", ".join(f"{speed:.0f}" for speed in rounds)
+                print(f"{activation} {side:24} {median:7,.0f} examples/s {ratio:5.2f}x ({each})")
 
 
 if __name__ == "__main__":

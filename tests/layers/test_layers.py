@@ -75,15 +75,19 @@ class TestDice:
 class TestActivationUnit:
     @pytest.mark.parametrize("softmax", [False, True])
     @pytest.mark.parametrize("activation", ["dice", "sigmoid"])
-    def test_it_equals_the_padded_formula(self, activation, softmax):
-        query, keys = tf.Variable(normal(3, 2, 6)), tf.Variable(normal(3, 4, 6, seed=1))
+    @pytest.mark.parametrize("candidates", [1, 2])
+    def test_it_equals_the_padded_formula(self, activation, softmax, candidates):
+        query, keys = tf.Variable(normal(3, candidates, 6)), tf.Variable(normal(3, 4, 6, seed=1))
         unit = ActivationUnit([8, 4], activation, softmax, scale=0.5)
         unit(query, keys, key_mask=MASK)
         randomise(unit)
         real = MASK[:, None, :, None].astype(np.float32)
 
         def plain():
-            e, x = tf.tile(query[:, :, None], [1, 1, 4, 1]), tf.tile(keys[:, None], [1, 2, 1, 1])
+            e, x = (
+                tf.tile(query[:, :, None], [1, 1, 4, 1]),
+                tf.tile(keys[:, None], [1, candidates, 1, 1]),
+            )
             hidden = tf.concat([e, x, e - x, e * x], axis=-1) @ unit.kernel + unit.bias
             for bend, dense in zip(unit.stack[0::3], unit.stack[2::3], strict=True):
                 is_dice = activation == "dice"

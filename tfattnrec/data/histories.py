@@ -48,7 +48,8 @@ class Histories:
         lengths = np.bincount(owners, minlength=len(ends))
         mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
         positions = np.zeros(mask.shape, np.int64)
-        positions[mask] = events[np.argsort(owners * len(self.group_start) + events, kind="stable")]
+        # Each kind's events are in order already, so this sort is a single merge.
+        positions[mask] = np.sort(owners << 32 | events, kind="stable") & 0xFFFFFFFF
         return positions, mask
 
 

@@ -64,35 +64,57 @@ class Dice(Layer):
         step = tf.cast(has_rows, self.dtype)
         rate = step * tf.maximum(1 - self.momentum, 1 / (self.batches_seen + 1))
         self.batches_seen.assign_add(step)
-        self.moving_mean.assign_add(rate * (mean - self.moving_mean))
-        self.moving_variance.assign_add(rate * (variance - self.moving_variance))
+        for moving, latest in ((self.moving_mean, mean), (self.moving_variance, variance)):
+            moving.assign_add(tf.math.multiply_no_nan(latest - moving, rate))
 
 
 def _dice_on_batch(x: tf.Tensor, alpha: tf.Tensor, epsilon: float) -> tuple[tf.Tensor, ...]:
     """Dice on [R, U], and the statistics that it used.
 
-    The gradient is written out because Dice is bound by memory traffic, and this form makes far
-    fewer passes over the batch than the one that TensorFlow derives.
+    Dice is bound by memory traffic. With the fused kernels of batch normalisation and a gradient
+    written out, it makes about half of the passes over the batch that the plain formula does.
     """
+    units = x.shape[-1]
+    image = [1, -1, 1, units]
 
     @tf.custom_gradient
     def dice(x: tf.Tensor, alpha: tf.Tensor) -> tuple[tuple[tf.Tensor, ...], Gradient]:
-        count = tf.cast(tf.maximum(tf.shape(x)[0], 1), x.dtype)
-        mean = tf.reduce_sum(x, axis=0) / count
-        centred = x - mean
-        variance = tf.reduce_sum(tf.square(centred), axis=0) / count
-        scale = tf.math.rsqrt(variance + epsilon)
-        gate = tf.sigmoid(centred * scale)
-        slope = gate * (1 - alpha) + alpha
+        zeros = tf.zeros_like(alpha)
+        common = {"x": tf.reshape(x, image), "epsilon": epsilon, "is_training": True}
+        negated, mean, variance, *reserved = tf.raw_ops.FusedBatchNormV3(
+            scale=zeros - 1, offset=zeros, mean=[], variance=[], **common
+        )
+        closed = tf.sigmoid(tf.reshape(negated, [-1, units]))  # 1 - gate
+        slope = _scale_and_shift(closed, alpha - 1, zeros + 1)
 
         def gradient(up: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            closed = up * x * (1 - gate)
-            to_gate = closed * gate
-            to_mean = tf.reduce_sum(to_gate, axis=0) / count
-            to_variance = tf.reduce_sum(to_gate * centred, axis=0) / count * tf.square(scale)
-            through_gate = (to_gate - to_mean - centred * to_variance) * ((1 - alpha) * scale)
-            return up * slope + through_gate, tf.reduce_sum(closed, axis=0)
+            to_slope = up * x
+            through_gate = tf.raw_ops.FusedBatchNormGradV3(
+                y_backprop=tf.reshape(tf.raw_ops.SigmoidGrad(y=closed, dy=to_slope), image),
+                scale=1 - alpha,
+                **{f"reserve_space_{n}": space for n, space in enumerate(reserved, start=1)},
+                **common,
+            ).x_backprop
+            to_x = up * slope + tf.reshape(through_gate, [-1, units])
+            return to_x, tf.reduce_sum(to_slope * closed, axis=0)
 
-        return (x * slope, mean, variance), gradient
+        count = tf.cast(tf.maximum(tf.shape(x)[0], 1), x.dtype)
+        # The kernel normalises by the batch's own variance, but reports the unbiased one.
+        return (x * slope, mean, variance * (count - 1) / count), gradient
 
     return dice(x, alpha)
+
+
+def _scale_and_shift(x: tf.Tensor, scale: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
+    """`x * scale + offset` in one pass, as a normalisation by a mean of 0 and a variance of 1."""
+    half = tf.fill(tf.shape(scale), tf.constant(0.5, scale.dtype))
+    shifted = tf.raw_ops.FusedBatchNormV3(
+        x=tf.reshape(x, [1, -1, 1, x.shape[-1]]),
+        scale=scale,
+        offset=offset,
+        mean=0 * half,
+        variance=half,
+        epsilon=0.5,
+        is_training=False,
+    )
+    return tf.reshape(shifted.y, tf.shape(x))
