@@ -32,3 +32,10 @@ def test_it_is_too_late_once_keras_3_is_in_use(python):
     )
     assert "ImportError: tfattnrec needs tf.keras to be Keras 2" in result.stderr
     assert "TF_USE_LEGACY_KERAS=1" in result.stderr
+
+
+def test_a_missing_extra_is_named(python):
+    code = "import sys; sys.modules['tfx'] = None; from tfattnrec.cli import main; main(['demo'])"
+    result = python("-c", code)
+    assert result.returncode == 2
+    assert 'pip install ".[tfx]"' in result.stderr

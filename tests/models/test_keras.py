@@ -135,6 +135,8 @@ def test_options_are_checked(parts):
         ta.models.DIN(parts[0].schema, embeding_dim=8)
     with pytest.raises(ta.InputError, match="'dropout' is 2"):
         ta.models.DIN(parts[0].schema, dropout=2)
+    with pytest.raises(ta.InputError, match="Leave jit_compile off"):
+        ta.models.DIN(parts[0].schema).compile(jit_compile=True)
 
 
 def test_a_name_cannot_be_registered_twice():

@@ -1,6 +1,6 @@
 """Deciding which column plays which role, and what type each feature has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from tfattnrec.config import AUTO, DataConfig, FeatureConfig
 from tfattnrec.data import cells
@@ -100,9 +100,9 @@ def find_features(
     return typed
 
 
-def check_no_label_is_overlooked(log: Sequence[Table], used: Iterable[str | None]) -> None:
+def check_no_label_is_overlooked(log: Sequence[Table], used: Sequence[str | None]) -> None:
     """Reading a log of clicks and non-clicks as all clicks would give a wrong model."""
-    seen: dict[str, set[int]] = {name: set() for name in log[0].columns if name not in set(used)}
+    seen: dict[str, set[int]] = {name: set() for name in log[0].columns if name not in used}
     for table in log:
         for batch in table.batches():
             for name in [name for name in seen if table.columns.count(name) == 1]:

@@ -51,11 +51,7 @@ def read_rows(
     if columns.label and (labels_required or "label" in names):
         for table in tables:
             table.require(columns.label.column)
-
-    if columns.time and columns.clock.unit is None:
-        timed = [table for table in (*tables, *past_tables) if table.find(columns.time)]
-        if timed and (day_first := clock_of(timed, columns.time).day_first) is not None:
-            columns = columns.model_copy(update={"clock": Clock(day_first=day_first)})
+    columns = _with_own_date_order(columns, [*tables, *past_tables])
 
     given = [(table, batch) for table in tables for batch in table.batches()]
     past = [(table, batch) for table in past_tables for batch in table.batches()]
@@ -101,6 +97,15 @@ def _renamed(columns: Columns, names: Mapping[str, str]) -> Columns:
         changes.setdefault("user", names["session"])
     label = parse_label(names["label"]) if "label" in names and columns.label else columns.label
     return columns.model_copy(update={**changes, "label": label})
+
+
+def _with_own_date_order(columns: Columns, tables: Sequence[Table]) -> Columns:
+    """The files may settle whether days come first. If they do not, training's order holds."""
+    if columns.time and columns.clock.unit is None:
+        timed = [table for table in tables if table.find(columns.time)]
+        if timed and (day_first := clock_of(timed, columns.time).day_first) is not None:
+            return columns.model_copy(update={"clock": Clock(day_first=day_first)})
+    return columns
 
 
 def _has_labels(table: Table, columns: Columns) -> bool:

@@ -147,6 +147,10 @@ class Recommender(tfrs.Model):
         **kwargs: Any,
     ) -> None:
         """Every argument is optional. `metrics` are added to the task's own."""
+        if kwargs.get("jit_compile"):
+            raise InputError(
+                "XLA needs fixed shapes, and these models skip padding instead. Leave jit_compile off."
+            )
         with self.distribute_strategy.scope():
             self.build()
             given = [_as_metric(each) for each in tf.nest.flatten(metrics) if each is not None]
