@@ -149,7 +149,7 @@ class Recommender(tfrs.Model):
         """Every argument is optional. `metrics` are added to the task's own."""
         if kwargs.get("jit_compile"):
             raise InputError(
-                "XLA needs fixed shapes, and these models skip padding instead. Leave jit_compile off."
+                "XLA needs fixed shapes, but these models skip padding. Leave jit_compile off."
             )
         with self.distribute_strategy.scope():
             self.build()
