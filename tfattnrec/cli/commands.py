@@ -117,7 +117,6 @@ def pipeline() -> None:
 def run(root: str, **flags: Any) -> None:
     """Run it here on the log DATA, and push to DIR/serving/NAME."""
     config = to_config(**flags)
-    require_extra("tfx", "tfx")
     from tfattnrec.pipeline import run_locally
 
     outcome = run_locally(config, root)

@@ -114,9 +114,8 @@ def read_slices(evaluation: str) -> dict[str, dict[str, float | None]]:
     return dict(sorted(slices.items()))
 
 
-def read_objections(evaluation: str, config: PipelineConfig) -> list[str]:
-    """A sentence for each reason not to push the model."""
-    overall = read_slices(evaluation)["all"]
+def read_objections(evaluation: str, overall: dict[str, Any], config: PipelineConfig) -> list[str]:
+    """A sentence for each reason not to push the model, whose figures are `overall`."""
     opening = f"Its test AUC of {overall['auc']:.4f} is"
     result = tfma.load_validation_result(evaluation)
     objections = []

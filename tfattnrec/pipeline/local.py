@@ -58,13 +58,14 @@ def run_locally(config: Config, root: PathLike) -> Outcome:
             _log_anomalies(artifacts["ExampleValidator.anomalies"])
 
     evaluation = str(artifacts["Evaluator.evaluation"])
+    slices = read_slices(evaluation)
     served = versions(root / "serving" / config.model)
     blessed = (artifacts["Evaluator.blessing"] / "BLESSED").exists()
     return Outcome(
         pushed=served[max(served)] if blessed else None,
-        objections=read_objections(evaluation, config.pipeline),
+        objections=read_objections(evaluation, slices["all"], config.pipeline),
         metrics=json.loads((artifacts["Trainer.model_run"] / runs.METRICS).read_bytes()),
-        slices=read_slices(evaluation),
+        slices=slices,
         artifacts=artifacts,
     )
 
