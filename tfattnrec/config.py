@@ -84,6 +84,7 @@ class DataConfig(Settings):
     time: Column = AUTO
     session: Column = AUTO
     label: Column = AUTO
+    slot: Column = None
     item_features: Features = ()
     user_features: Features = ()
     features: Features = ()

@@ -30,6 +30,13 @@ RANK_INPUTS = {
 }
 """The type and the number of axes of each input that every ranking export has."""
 
+ABOVE, ABOVE_COUNT = "items_above", "items_above_count"
+PAGE_INPUTS = {ABOVE: ("string", 2), ABOVE_COUNT: ("int32", 1)}
+"""The further inputs of a model whose log has slots: what is higher up on the same page."""
+
+MAX_SECONDS = 10**11
+"""No log reaches the year 5138, so a larger Unix time is in a smaller unit."""
+
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 MAX_CANDIDATES = 20_000
@@ -39,7 +46,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 _RESERVED = re.compile(
     r"(user|item|candidate|history|time|label|score)s?|(history|lead|feature|sample)_.*"
     r"|candidate_count|item_counts|first_request|group|row|grade|given|clicks_only|part|period|chunk|step|since"
-    r"|is_target|earlier_(events|clicks)|[^a-z].*"
+    r"|items_above(_count)?|page_slot|is_target|earlier_(events|clicks)|[^a-z].*"
 )
 
 
@@ -88,6 +95,6 @@ def join_values(values: Any) -> str:
 
 
 def microseconds_per_unit(times: Any) -> np.ndarray:
-    """Unix times show their unit: no log reaches the year 5138, so 1e11 is not in seconds."""
-    size = np.abs(times)
-    return np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1], 1e-3)
+    """Unix times show their unit by their size."""
+    size = np.abs(times) / MAX_SECONDS
+    return np.select([size < 1, size < 1e3, size < 1e6], [1e6, 1e3, 1], 1e-3)

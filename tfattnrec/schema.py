@@ -95,6 +95,8 @@ class Columns(Frozen):
     clock: Clock = Clock()
     positional: bool = False
     """The time column orders a session, but is no clock."""
+    slot: str | None = None
+    """Orders a page, which is one user's events with one time. The top has the lowest number."""
 
     @property
     def has_history(self) -> bool:

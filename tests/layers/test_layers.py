@@ -73,12 +73,12 @@ class TestDice:
 
 
 class TestActivationUnit:
-    @pytest.mark.parametrize("softmax", [False, True])
+    @pytest.mark.parametrize("normalize", ["none", "softmax"])
     @pytest.mark.parametrize("activation", ["dice", "sigmoid"])
     @pytest.mark.parametrize("candidates", [1, 2])
-    def test_it_equals_the_padded_formula(self, activation, softmax, candidates):
+    def test_it_equals_the_padded_formula(self, activation, normalize, candidates):
         query, keys = tf.Variable(normal(3, candidates, 6)), tf.Variable(normal(3, 4, 6, seed=1))
-        unit = ActivationUnit([8, 4], activation, softmax, scale=0.5)
+        unit = ActivationUnit([8, 4], activation, normalize=normalize, scale=0.5)
         unit(query, keys, key_mask=MASK)
         randomise(unit)
         real = MASK[:, None, :, None].astype(np.float32)
@@ -94,7 +94,11 @@ class TestActivationUnit:
                 hidden = plain_dice(hidden, bend.alpha, real) if is_dice else tf.sigmoid(hidden)
                 hidden = hidden @ dense.kernel + dense.bias
             hidden /= 2
-            weights = tf.nn.softmax(hidden - 1e9 * (1 - real), axis=2) if softmax else hidden
+            weights = (
+                tf.nn.softmax(hidden - 1e9 * (1 - real), axis=2)
+                if normalize == "softmax"
+                else hidden
+            )
             return tf.reduce_sum(weights * real * x, axis=2)
 
         assert_same_values_and_gradients(
@@ -105,7 +109,7 @@ class TestActivationUnit:
 
     def test_weights_are_zero_on_padding_and_explain_the_output(self):
         query, keys = normal(3, 6), normal(3, 4, 6, seed=1)
-        pooled, weights = ActivationUnit(softmax=True)(
+        pooled, weights = ActivationUnit(normalize="softmax")(
             query, keys, key_mask=MASK, return_weights=True
         )
         assert_allclose(np.sum(weights, axis=1), [1, 0, 1], atol=1e-6)

@@ -25,6 +25,9 @@ _OPTIONS = [
         metavar="COLUMN",
         help='A 0/1 column, a rule such as "rating>=4", or none.  [default: label]',
     ),
+    click.option(
+        "--slot", metavar="COLUMN", help="An impression's place on its page, for dstn's context."
+    ),
     *(
         click.option(flag, key, metavar=_FEATURE, multiple=True, help=f"{meaning} Repeatable.")
         for flag, key, meaning in [

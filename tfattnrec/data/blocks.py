@@ -8,10 +8,10 @@ import pandas as pd
 
 from tfattnrec.data.cells import UNLABELLED
 from tfattnrec.data.hashing import mix
-from tfattnrec.data.histories import Histories
+from tfattnrec.data.histories import Histories, run_starts
 from tfattnrec.data.negatives import NegativeSampler
-from tfattnrec.data.times import SECOND
-from tfattnrec.protocol import ABSENT
+from tfattnrec.data.times import NOW, SECOND
+from tfattnrec.protocol import ABOVE, ABOVE_COUNT, ABSENT
 from tfattnrec.schema import Feature, Scope
 
 Arrays = dict[str, np.ndarray]
@@ -26,11 +26,13 @@ class Block:
         values: Mapping[str, np.ndarray],
         features: Sequence[Feature],
         history_length: int,
+        has_slots: bool,
     ) -> None:
         """`values` has each event's `user`, `item` (as a catalogue row) and features."""
         self.chunks, self.values = chunks, values
         self.labels = chunks["label"].to_numpy(np.int32)
-        self._features = features
+        self._features, self._history_length = features, history_length
+        self._has_slots = has_slots
         self._clicks_only = chunks["clicks_only"].to_numpy(bool)
         self._chunk, self._time = chunks["chunk"].to_numpy(), chunks["time"].to_numpy()
         listed = np.where(self._clicks_only & (self.labels == 0), UNLABELLED, self.labels)
@@ -46,12 +48,13 @@ class Block:
         return {f.key: self.values[f.key][events] for f in self._features if f.scope == scope}
 
     def request(self, targets: np.ndarray) -> Arrays:
-        """All that is known before each target: its user, context, time and history."""
+        """All that is known before each target: its user, context, time, history and page."""
         history = self._history(self._histories.moment_start[targets], self._time[targets])
         return {
             "user": self.values["user"][targets],
             **self.features("context", targets),
             **history,
+            **(self._above(targets) if self._has_slots else {}),
         }
 
     def first_request(self, targets: np.ndarray) -> Arrays:
@@ -68,13 +71,22 @@ class Block:
         steps, mask = self._histories.cut(ends)
         labels = self.labels[steps] * mask
         return {
-            "time": times // SECOND,
+            "time": np.where(times == NOW, ABSENT, times // SECOND),
             "history": self.values["item"][steps] * mask,
             "history_length": mask.sum(axis=1, dtype=np.int32),
             "history_labels": np.where(self._clicks_only[ends, None], np.int32(ABSENT), labels),
             "history_times": self._seconds[steps] * mask,
             **self.features("history", np.where(mask, steps, steps[:, :1])),
         }
+
+    def _above(self, targets: np.ndarray) -> Arrays:
+        """The nearest items in higher slots of each target's page, without their outcomes."""
+        ends = self._slot_starts[targets]
+        counts = np.minimum(ends - self._histories.moment_start[targets], self._history_length)
+        places = np.arange(counts.max(initial=1))
+        mask = places < counts[:, None]
+        items = self.values["item"][((ends - counts)[:, None] + places) * mask]
+        return {ABOVE: items * mask, ABOVE_COUNT: counts.astype(np.int32)}
 
     def _is_in_chunk(self, targets: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         def check(items: np.ndarray) -> np.ndarray:
@@ -87,6 +99,10 @@ class Block:
     @property
     def _starts(self) -> np.ndarray:
         return self._histories.group_start
+
+    @cached_property
+    def _slot_starts(self) -> np.ndarray:
+        return run_starts(self._chunk, self._time, self.chunks["page_slot"].to_numpy())
 
     @cached_property
     def _seconds(self) -> np.ndarray:

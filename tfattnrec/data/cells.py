@@ -108,6 +108,13 @@ def read_numbers(column: pd.Series) -> np.ndarray:
     return numbers
 
 
+def read_slots(column: pd.Series) -> np.ndarray:
+    numbers, _ = to_numbers(column)
+    whole = (np.abs(numbers) < 2**31) & (numbers == np.round(numbers))
+    refuse(column, ~whole, "a slot is a whole number, with the lowest at the top of the page")
+    return numbers.astype(np.int64)
+
+
 def read_labels(column: pd.Series, label: Label, required: bool = True) -> np.ndarray:
     """1 or 0 for each cell, or `UNLABELLED` for an empty one if labels are not required."""
     text = pd.Series(read_text(column), dtype=object)

@@ -15,10 +15,10 @@ CHUNK_EVENTS = 512
 
 
 def sort_events(events: pd.DataFrame, features: Sequence[Feature]) -> pd.DataFrame:
-    """Sort by group and time. Ties are broken by content, so the order of rows never matters."""
+    """Sort by group, time and slot. Content breaks ties, so the order of rows never matters."""
     hashable = [f.key for f in features if f.scope in EVENT_SCOPES and f.kind != "vector"]
     content = pd.util.hash_pandas_object(events[["item", "label", *hashable]], index=False)
-    order = np.lexsort((content, events["time"], events["group"]))
+    order = np.lexsort((content, events["page_slot"], events["time"], events["group"]))
     return events.iloc[order].reset_index(drop=True)
 
 
@@ -47,7 +47,8 @@ def make_chunks(events: pd.DataFrame, is_target: np.ndarray, history_length: int
     last = targets[np.append(starts, len(targets))[1:] - 1]
 
     lead_in_ends = (histories.moment_start[opener], histories.moment_start[first], first)
-    pairs = [expand_ranges(first, last + 1), *map(histories.members, lead_in_ends)]
+    page_start = np.maximum(histories.moment_start[first], first - history_length)
+    pairs = [expand_ranges(page_start, last + 1), *map(histories.members, lead_in_ends)]
     keys = np.unique(np.concatenate([chunk * len(events) + event for chunk, event in pairs]))
     chunk, event = np.divmod(keys, max(1, len(events)))
 

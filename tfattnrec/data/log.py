@@ -9,6 +9,7 @@ import pandas as pd
 
 from tfattnrec.config import AUTO, DataConfig
 from tfattnrec.data import cells, roles
+from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.tables import Source, Table, open_tables
 from tfattnrec.data.times import read_times
 from tfattnrec.errors import InputError
@@ -122,6 +123,7 @@ def read_events(
             else np.int64(0),
             "label": np.int8(1),
             "grade": np.int8(0),
+            "page_slot": cells.read_slots(column(columns.slot)) if columns.slot else np.int8(0),
         }
         if label := columns.label:
             events["label"] = cells.read_labels(column(label.column), label, labels_required)
@@ -130,6 +132,11 @@ def read_events(
             if feature.scope in EVENT_SCOPES:
                 events[feature.key] = as_column(cells.read_feature(column(feature.column), feature))
     return pd.DataFrame(events)
+
+
+def groups_of(events: pd.DataFrame, columns: Columns) -> np.ndarray:
+    """Whose history each event is in. Without users, every row stands alone."""
+    return hash_text(events["user"]) if columns.user else mix(events["row"].to_numpy())
 
 
 def as_column(values: np.ndarray) -> Any:

@@ -19,7 +19,7 @@ BLOCK_EVENTS = 1_000_000
 LEAD = "lead_"
 
 _CHUNKS_PER_READ = 256
-_HISTORY_COLUMNS = {"item": tf.string, "time": tf.int64, "label": tf.int64}
+_HISTORY_COLUMNS = {"item": tf.string, "time": tf.int64, "label": tf.int64, "page_slot": tf.int64}
 TARGET_COLUMNS = _HISTORY_COLUMNS | {
     "user": tf.string,
     **dict.fromkeys(

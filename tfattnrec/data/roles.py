@@ -46,7 +46,13 @@ def find_columns(log: Sequence[Table], config: DataConfig) -> Columns:
         label=label,
         clock=clock_of(log, time) if time else Clock(),
         positional=positional,
+        slot=config.slot and table.require(config.slot),
     )
+    if columns.slot and not (columns.has_history and label):
+        raise InputError(
+            "A page is the clicks and non-clicks of one user at one time, so --slot needs a user, "
+            "a time and a label."
+        )
     if positional and columns.user is None:
         raise InputError(f"{time!r} orders sessions, but there is no session column (--session).")
     return columns

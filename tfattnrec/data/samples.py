@@ -102,7 +102,8 @@ class Samples:
         }
         for feature in schema.of(*EVENT_SCOPES):
             values[feature.key] = encoder.array(feature, from_column(chunks[feature.key], feature))
-        return Block(chunks, values, schema.features, schema.history_length)
+        has_slots = schema.columns.slot is not None
+        return Block(chunks, values, schema.features, schema.history_length, has_slots)
 
 
 def _stack(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -11,16 +11,14 @@ from tfattnrec.config import DataConfig
 from tfattnrec.data.catalogues import CatalogueBuilder, extended
 from tfattnrec.data.cells import UNLABELLED, parse_label, read_ids
 from tfattnrec.data.chunks import make_chunks, sort_events
-from tfattnrec.data.hashing import hash_text
-from tfattnrec.data.log import as_column, missing_values, read_events
+from tfattnrec.data.log import as_column, groups_of, missing_values, read_events
 from tfattnrec.data.roles import clock_of
 from tfattnrec.data.tables import Source, Table, open_tables
+from tfattnrec.data.times import NOW
 from tfattnrec.errors import InputError
 from tfattnrec.schema import EVENT_SCOPES, Clock, Columns, Feature, Schema, Scope
 
 log = logging.getLogger(__name__)
-
-NO_TIME = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True)
@@ -70,10 +68,8 @@ def read_rows(
     }
     any_labels = any(with_labels) or any(_has_labels(table, columns) for table in tables)
     events = pd.concat([targets.assign(row=targets.index), *earlier], ignore_index=True)
-    now = max(events["time"].max(), 0) + 1
     events = events.assign(
-        time=events["time"].replace(NO_TIME, now),
-        group=hash_text(events["user"]),
+        group=groups_of(events, columns),
         clicks_only=events["user"].isin(unlabelled_users) | (not any_labels),
         given=events.index < len(targets),
     )
@@ -122,7 +118,7 @@ def _targets(
     present = columns.model_copy(update={"label": None, "time": None if is_now else columns.time})
     events = _events(table, batch, schema, present, needed)
     if is_now:
-        events["time"] = NO_TIME
+        events["time"] = NOW
     return events.assign(label=np.int8(UNLABELLED)) if is_now or columns.label else events
 
 
@@ -144,6 +140,8 @@ def _events(
     features = schema.of(*EVENT_SCOPES)
     present = [f for f in features if f in needed or table.find(f.column)]
     absent = {f.key: as_column(missing_values(f, len(batch))) for f in features if f not in present}
+    if columns.slot and not table.find(columns.slot):
+        columns = columns.model_copy(update={"slot": None})
     return read_events(table, batch, columns, present, labels_required).assign(**absent)
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from tfattnrec.config import DataConfig
 from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.hashing import hash_text, mix
-from tfattnrec.data.log import PARTS, ROWS_PER_TABLE, UNASSIGNED, Log
+from tfattnrec.data.log import PARTS, ROWS_PER_TABLE, UNASSIGNED, Log, groups_of
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope
 
@@ -154,7 +154,7 @@ class _OverlapCheck:
 
 
 def _groups(events: pd.DataFrame, columns: Columns) -> np.ndarray:
-    groups = hash_text(events["user"])
+    groups = groups_of(events, columns)
     # Files of sessions tend to number theirs from the start, so equal ids mean nothing.
     return mix(groups, events["part"].to_numpy()) if columns.positional else groups
 

@@ -14,6 +14,8 @@ from tfattnrec.protocol import microseconds_per_unit
 from tfattnrec.schema import Clock
 
 SECOND = 1_000_000
+NOW = np.iinfo(np.int64).max
+"""The time of a row that has none: after every event, but by how much is unknown."""
 
 _PROBLEM = "a time is expected, such as 1700000000 or 2024-03-01T12:00:00Z"
 _NUMERIC_DATE = re.compile(r"^(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}\b")

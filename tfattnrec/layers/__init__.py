@@ -1,12 +1,66 @@
-"""Keras layers that work in any model. Shapes: B batch, N candidates, T steps, D width.
+"""Keras layers that work in any model. Shapes: B batch, N candidates, T steps, H heads, D width.
 
 R is the number of real steps in a batch, which is at most B x T and usually far less.
 """
 
-from tfattnrec.layers.activation_unit import ActivationUnit
+from tfattnrec.layers.attention import Attention, AttentionPooling
+from tfattnrec.layers.cells import (
+    AGRUCell,
+    AIGRUCell,
+    AUGRUCell,
+    ContentAwareCell,
+    TimeAwareLSTMCell,
+    TimeAwareRNNCell,
+    TimeLSTMCell,
+)
 from tfattnrec.layers.dice import Dice
 from tfattnrec.layers.embedding import IdDropout, RegularizedEmbedding
+from tfattnrec.layers.encodings import PositionEncoding, TimeBucketEncoding, TimeEncoding
+from tfattnrec.layers.fusion import FusionGate
+from tfattnrec.layers.hierarchical import BidirectionalBlockAttention, HierarchicalAttention
 from tfattnrec.layers.mlp import MLP
+from tfattnrec.layers.multi_head import MultiHeadAttention, SelfAttention
+from tfattnrec.layers.recurrent import Recurrent
+from tfattnrec.layers.scorers import (
+    ActivationUnit,
+    AdditiveAttention,
+    BilinearAttention,
+    DotAttention,
+    ScaledDotAttention,
+    UniformAttention,
+)
 from tfattnrec.layers.steps import Steps
+from tfattnrec.layers.transformer import TransformerBlock
 
-__all__ = ["MLP", "ActivationUnit", "Dice", "IdDropout", "RegularizedEmbedding", "Steps"]
+__all__ = [
+    "MLP",
+    "AGRUCell",
+    "AIGRUCell",
+    "AUGRUCell",
+    "ActivationUnit",
+    "AdditiveAttention",
+    "Attention",
+    "AttentionPooling",
+    "BidirectionalBlockAttention",
+    "BilinearAttention",
+    "ContentAwareCell",
+    "Dice",
+    "DotAttention",
+    "FusionGate",
+    "HierarchicalAttention",
+    "IdDropout",
+    "MultiHeadAttention",
+    "PositionEncoding",
+    "Recurrent",
+    "RegularizedEmbedding",
+    "ScaledDotAttention",
+    "SelfAttention",
+    "Steps",
+    "TimeAwareLSTMCell",
+    "TimeAwareRNNCell",
+    "TimeBucketEncoding",
+    "TimeEncoding",
+    "TimeLSTMCell",
+    "TransformerBlock",
+    "UniformAttention",
+]

@@ -1,60 +1,189 @@
 """Sequences without their padding, so that per-step networks run on real steps alone."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfattnrec.backend import tf
 
 
 class Steps(NamedTuple):
-    """The real steps of a batch of sequences, one after another."""
+    """The real steps of a batch of sequences: row after row, and in each row the oldest first."""
 
     values: tf.Tensor
-    """[R, D]"""
+    """[R, D], or [R, N, D] if a step has a value for each candidate."""
     positions: tf.Tensor
     """[R, 2]: each step's row and column in `mask`."""
     mask: tf.Tensor
     """[B, T]"""
 
     @classmethod
-    def pack(cls, padded: tf.Tensor, mask: tf.Tensor | None = None) -> "Steps":
-        """From values [B, T, D] and a mask [B, T]. The real steps need not be adjacent."""
-        mask = tf.ones(tf.shape(padded)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
+    def pack(cls, padded: Any, mask: tf.Tensor | None = None) -> "Steps":
+        """From values [B, T, ...] and a mask [B, T]. The real steps need not be adjacent."""
+        if isinstance(padded, Steps):
+            return padded
+        first = tf.nest.flatten(padded)[0]
+        mask = getattr(first, "_keras_mask", None) if mask is None else mask
+        mask = tf.ones(tf.shape(first)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
         positions = tf.where(mask)
-        return cls(tf.gather_nd(padded, positions), positions, mask)
+        values = tf.nest.map_structure(lambda part: tf.gather_nd(part, positions), padded)
+        return cls(values, positions, mask)
+
+    def with_values(self, values: Any) -> "Steps":
+        return self._replace(values=values)
+
+    # Where steps stand.
 
     @property
     def rows(self) -> tf.Tensor:
         return self.positions[:, 0]
+
+    @property
+    def lengths(self) -> tf.Tensor:
+        """[B]"""
+        return tf.reduce_sum(tf.cast(self.mask, tf.int32), axis=1)
+
+    @property
+    def places(self) -> tf.Tensor:
+        """[R]: how many steps of its row come before each step."""
+        return self._indices - tf.gather(tf.cumsum(self.lengths, exclusive=True), self.rows)
+
+    @property
+    def recency(self) -> tf.Tensor:
+        """[R]: how many steps of its row come after each step."""
+        return tf.gather(tf.cumsum(self.lengths), self.rows) - 1 - self._indices
+
+    @property
+    def _indices(self) -> tf.Tensor:
+        return tf.range(tf.shape(self.positions)[0])
+
+    # Between rows and steps. A row without steps always gives zeros.
 
     def spread(self, per_row: tf.Tensor) -> tf.Tensor:
         """[B, ...] to [R, ...]: each step gets its row's value."""
         return take(per_row, self.rows)
 
     def sum(self, per_step: tf.Tensor) -> tf.Tensor:
-        """[R, ...] to [B, ...]. A row without steps gives zeros."""
+        """[R, ...] to [B, ...]."""
         return _add_up(per_step, self.rows, tf.shape(self.mask)[0])
 
     def mean(self) -> tf.Tensor:
-        """[B, D]. A row without steps gives zeros."""
-        counts = tf.reduce_sum(tf.cast(self.mask, self.values.dtype), axis=1, keepdims=True)
-        return self.sum(self.values) / tf.maximum(counts, 1)
+        """[B, ...]: the mean of each row's values."""
+        counts = tf.cast(tf.maximum(self.lengths, 1), self.values.dtype)
+        return self.sum(self.values) / with_rank(counts, self.values.shape.rank)
+
+    def last(self) -> tf.Tensor:
+        """[B, ...]: the value of each row's newest step."""
+        newest = self.select(tf.equal(self.recency, 0))
+        return newest.sum(newest.values)
+
+    def largest(self, per_step: tf.Tensor) -> tf.Tensor:
+        """[R, ...]: for each step, the largest value in its row."""
+        rows = tf.shape(self.mask)[0]
+        return tf.gather(tf.math.unsorted_segment_max(per_step, self.rows, rows), self.rows)
 
     def softmax(self, scores: tf.Tensor) -> tf.Tensor:
         """Normalise [R, ...] over the steps of each row."""
-        largest = tf.math.unsorted_segment_max(scores, self.rows, tf.shape(self.mask)[0])
-        exponentials = tf.exp(scores - self.spread(tf.stop_gradient(largest)))
+        exponentials = tf.exp(scores - tf.stop_gradient(self.largest(scores)))
         return exponentials / self.spread(self.sum(exponentials))
+
+    def shifted(self, per_step: tf.Tensor, by: int) -> tf.Tensor:
+        """[R, ...]: the value `by` steps on. Past the end of a row, that is another row's."""
+        return take(per_step, (self._indices + by) % tf.maximum(tf.size(self._indices), 1))
+
+    # To and from the padded form.
 
     def pad(self, per_step: tf.Tensor) -> tf.Tensor:
         """[R, ...] to [B, T, ...], with zeros at the padding."""
-        shape = tf.concat([tf.shape(self.mask, tf.int64), tf.shape(per_step, tf.int64)[1:]], 0)
-        padded = tf.scatter_nd(self.positions, per_step, shape)
-        return tf.ensure_shape(padded, [None, None, *per_step.shape[1:]])
+        return scatter(self.positions, per_step, self.mask)
+
+    def like(self, inputs: Any) -> Any:
+        """These steps for a caller who gave `Steps`, and else their padded values."""
+        if isinstance(inputs, Steps):
+            return self
+        leading = tf.nest.flatten(inputs)[0].shape[:2]
+        return tf.ensure_shape(self.pad(self.values), [*leading, *self.values.shape[1:]])
+
+    def lay_out(self, per_step: tf.Tensor) -> tf.Tensor:
+        """[R, ...] to [B, ..., T], which is how attention weights are returned."""
+        return tf.transpose(self.pad(per_step), [0, *range(2, per_step.shape.rank + 1), 1])
+
+    def pick(self, laid_out: tf.Tensor) -> tf.Tensor:
+        """[B, ..., T] to [R, ...]."""
+        last = laid_out.shape.rank - 1
+        return tf.gather_nd(tf.transpose(laid_out, [0, last, *range(1, last)]), self.positions)
+
+    # Other steps from these.
+
+    def select(self, keep: tf.Tensor) -> "Steps":
+        """The steps where `keep` [R] is true."""
+        kept = tf.where(keep)[:, 0]
+        positions = tf.gather(self.positions, kept)
+        return Steps(take(self.values, kept), positions, _mask_of(positions, self.mask))
+
+    def merge(self, other: "Steps") -> "Steps":
+        """The steps of both, which must lie in different cells of one grid."""
+        mask = self.mask | other.mask
+        merged = Steps(None, tf.where(mask), mask)
+        is_other = tf.cast(merged.pick(other.mask), tf.int32)
+        return merged.with_values(stitch(partition(is_other, 2), [self.values, other.values]))
+
+    def append(self, per_candidate: tf.Tensor) -> "Steps":
+        """With [B, N, D] as one more step of each row, in a new last column."""
+        values = with_rank(self.values, per_candidate.shape.rank, axis=1)
+        shape = tf.concat([tf.shape(values)[:1], tf.shape(per_candidate)[1:]], 0)
+        values = tf.ensure_shape(tf.broadcast_to(values, shape), [None, *per_candidate.shape[1:]])
+        widened = Steps(values, self.positions, tf.pad(self.mask, [[0, 0], [0, 1]]))
+        new = tf.pad(tf.zeros_like(self.mask), [[0, 0], [0, 1]], constant_values=True)
+        return widened.merge(Steps(per_candidate, tf.where(new), new))
+
+    def split(self, starts: tf.Tensor) -> tuple["Steps", "Steps"]:
+        """Cut each row into groups, with a new one wherever `starts` [R] is true.
+
+        Returns:
+            The same steps with a row for each group, and the groups as steps of the old rows.
+            A group has its steps' mean as its value, and stands in its first step's column.
+        """
+        starts |= tf.equal(self.places, 0)
+        groups = self.select(starts)
+        group = tf.cumsum(tf.cast(starts, tf.int64)) - 1
+        positions = tf.stack([group, self.positions[:, 1]], axis=1)
+        grid = tf.zeros([tf.shape(groups.positions)[0], tf.shape(self.mask)[1]], tf.bool)
+        members = Steps(self.values, positions, _mask_of(positions, grid))
+        return members, groups.with_values(members.mean())
+
+
+def width_of(shape: tf.TensorShape | Steps) -> int:
+    """For `build`, where Keras gives the shape of `Steps` as `Steps` of shapes."""
+    return (shape.values if isinstance(shape, Steps) else shape)[-1]
+
+
+def with_rank(values: tf.Tensor, rank: int, axis: int = -1) -> tf.Tensor:
+    """Insert axes of size 1, so that `values` broadcasts against a tensor of that rank."""
+    for _ in range(rank - values.shape.rank):
+        values = tf.expand_dims(values, axis)  # Indexing with None has a costly gradient.
+    return values
+
+
+def scatter(positions: tf.Tensor, values: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
+    """Values [R, ...] at their positions [R, 2] in zeros [B, T, ...], for a grid of [B, T]."""
+    shape = tf.concat([tf.shape(grid, positions.dtype), tf.shape(values, positions.dtype)[1:]], 0)
+    return tf.ensure_shape(tf.scatter_nd(positions, values, shape), [None, None, *values.shape[1:]])
+
+
+def partition(classes: tf.Tensor, count: int) -> list[tf.Tensor]:
+    """For each class below `count`, the indices at which `classes` [R] has it."""
+    return tf.dynamic_partition(tf.range(tf.size(classes)), classes, count)
+
+
+def stitch(members: list[tf.Tensor], parts: list[tf.Tensor]) -> tf.Tensor:
+    """[R, ...], from the values of each class of a `partition`."""
+    return tf.ensure_shape(tf.dynamic_stitch(members, parts), [None, *parts[0].shape[1:]])
 
 
 def take(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """`tf.gather` for a tensor, not a table: its gradient is dense, so it is summed at once."""
+    if not values.dtype.is_floating:
+        return tf.gather(values, rows)
 
     @tf.custom_gradient
     def gather(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
@@ -62,6 +191,10 @@ def take(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
         return tf.gather(values, rows), lambda up: tf.math.unsorted_segment_sum(up, rows, count)
 
     return gather(values)
+
+
+def _mask_of(positions: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
+    return scatter(positions, tf.ones(tf.shape(positions)[:1], tf.int32), grid) > 0
 
 
 def _add_up(values: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:

@@ -1,8 +1,53 @@
 """The models. Each takes a schema and its options: `DIN(train.schema, embedding_dim=16)`."""
 
+from tfattnrec.models.ranking.afm import AFM
+from tfattnrec.models.ranking.asvd import A2SVD, ASVD
+from tfattnrec.models.ranking.atrank import ATRank
+from tfattnrec.models.ranking.autoint import AutoInt
+from tfattnrec.models.ranking.bst import BST
+from tfattnrec.models.ranking.ca_rnn import CARNN
+from tfattnrec.models.ranking.dcn_v2 import DCNv2
+from tfattnrec.models.ranking.dien import DIEN
 from tfattnrec.models.ranking.din import DIN
+from tfattnrec.models.ranking.dsin import DSIN
+from tfattnrec.models.ranking.dstn import DSTN
 from tfattnrec.models.ranking.embedding_mlp import EmbeddingMLP
+from tfattnrec.models.ranking.ffm import FFM
+from tfattnrec.models.ranking.field_model import FieldModel
+from tfattnrec.models.ranking.fm import FM
 from tfattnrec.models.ranking.history_model import HistoryModel
+from tfattnrec.models.ranking.lstm import LSTM, LSTMPlusPlus
+from tfattnrec.models.ranking.rrn import RRN
+from tfattnrec.models.ranking.sli_rec import SLiRec
+from tfattnrec.models.ranking.t_lstm import TLSTM
+from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
 from tfattnrec.models.registry import get_model, register, registered
 
-__all__ = ["DIN", "EmbeddingMLP", "HistoryModel", "get_model", "register", "registered"]
+__all__ = [
+    "A2SVD",
+    "AFM",
+    "ASVD",
+    "BST",
+    "CARNN",
+    "DIEN",
+    "DIN",
+    "DSIN",
+    "DSTN",
+    "FFM",
+    "FM",
+    "LSTM",
+    "RRN",
+    "TLSTM",
+    "ATRank",
+    "AutoInt",
+    "DCNv2",
+    "EmbeddingMLP",
+    "FieldModel",
+    "HistoryModel",
+    "LSTMPlusPlus",
+    "SLiRec",
+    "TimeAwareModel",
+    "get_model",
+    "register",
+    "registered",
+]

@@ -100,7 +100,7 @@ class _Job:
         values = {f.key: from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES}
         values["user"] = chunks["user"].to_numpy(object)
         values["item"] = FIRST_ID + self._item_ids.get_indexer(chunks["item"])
-        block = Block(chunks, values, features, config.history_length)
+        block = Block(chunks, values, features, config.history_length, config.slot is not None)
         sampler = None
         if self._survey.columns.label is None:
             sampler = NegativeSampler(

@@ -15,8 +15,11 @@ from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, predict
 
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.protocol import (
+    ABOVE,
+    ABOVE_COUNT,
     ABSENT,
     MAX_MESSAGE_BYTES,
+    PAGE_INPUTS,
     RANK_INPUTS,
     as_id,
     input_name,
@@ -62,6 +65,7 @@ class Client:
         time: Time | None = None,
         features: Mapping[str, Any] | None = None,
         history_features: Mapping[str, Iterable[Any]] | None = None,
+        above: Iterable[Any] | None = None,
     ) -> list[float]:
         """The click probability of each candidate, in the order given.
 
@@ -76,6 +80,8 @@ class Client:
             features: By column name: one value for a feature of the request, and a list with
                 one for each candidate for a candidate feature.
             history_features: By column name, a list with one value for each item of `history`.
+            above: For a model trained with slots, the items already placed on this page, from
+                the top down.
         """
         candidates, history = _as_list("candidates", candidates), _as_list("history", history)
         if not candidates:
@@ -98,6 +104,13 @@ class Client:
             add_per_event("history_labels", history_labels, _label, 0)
         if history_times is not None:
             add_per_event("history_times", history_times, _seconds, 0)
+        if above is not None:
+            if not self._takes(ABOVE):
+                raise InputError(
+                    f"{self.model} was trained without --slot, so it takes no `above`."
+                )
+            above = [as_id(item) for item in _as_list("above", above)]
+            inputs |= {ABOVE: above or [""], ABOVE_COUNT: len(above)}
         for column, values in (history_features or {}).items():
             name, spec = self._feature(column, per_event=True)
             read = _reader(column, spec, axes=2)
@@ -134,12 +147,15 @@ class Client:
             for name, info in signatures.signature_def["rank"].inputs.items()
         }
 
+    def _takes(self, name: str) -> bool:
+        if name not in self._inputs:
+            self.__dict__.pop("_inputs", None)  # A newer version may have gained the input.
+        return name in self._inputs
+
     def _feature(self, column: str, per_event: bool) -> tuple[str, tf.TensorSpec]:
         name = input_name(column, per_event)
-        if name not in self._inputs:
-            self.__dict__.pop("_inputs")  # A newer version may have gained the feature.
-        if name not in self._inputs:
-            known = [key for key in self._inputs if key not in RANK_INPUTS]
+        if not self._takes(name):
+            known = [key for key in self._inputs if key not in RANK_INPUTS | PAGE_INPUTS]
             hint = suggest(name, known) if known else "It takes none."
             raise InputError(f"{self.model} takes no feature {column!r} in requests. {hint}")
         return name, self._inputs[name]

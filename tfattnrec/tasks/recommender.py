@@ -10,7 +10,7 @@ from tfattnrec.backend import keras, tf, tfrs
 from tfattnrec.config import Settings
 from tfattnrec.errors import InputError
 from tfattnrec.optimizers import RowSparseAdam
-from tfattnrec.schema import Columns, Schema
+from tfattnrec.schema import Columns, Feature, Schema
 from tfattnrec.tasks.embeddings import Embeddings
 
 M = TypeVar("M", bound="Recommender")
@@ -22,7 +22,10 @@ class Scores(NamedTuple):
     logits: tf.Tensor
     """[B, N]"""
     attention: dict[str, tf.Tensor]
-    """Named weights. Those over the history are [B, N, T], lined up with the `history` input."""
+    """Named weights [B, N, ...], or [B, 1, ...] where they are the same for all candidates.
+
+    Those whose name starts with `history` end in the axis T, lined up with that input.
+    """
 
 
 class Recommender(tfrs.Model):
@@ -58,16 +61,26 @@ class Recommender(tfrs.Model):
         self.check_columns(schema.columns)
         self.schema = schema
         self.options: Any = self.Options.parse(options)
-        unused = () if self.options.user_embedding else schema.of("user")[:1]
-        self.embeddings = Embeddings(
-            schema,
-            [feature for feature in schema.features if feature not in unused],
-            self.options.embedding_dim,
-            self.options.id_dropout,
-            self.options.regularization,
-        )
+        self.embeddings = self.new_embeddings(self.features)
         # Hidden from Keras' tracking, so that weights do not depend on how a model is compiled.
         self.trackers = SimpleNamespace(losses=[], whole_set=[])
+
+    @property
+    def features(self) -> list[Feature]:
+        """Those of the schema that this model embeds."""
+        unused = () if self.options.user_embedding else self.schema.of("user")[:1]
+        return [feature for feature in self.schema.features if feature not in unused]
+
+    @property
+    def embedding_width(self) -> int:
+        """Of each feature that has no width of its own."""
+        return self.options.embedding_dim
+
+    def new_embeddings(self, features: Sequence[Feature]) -> Embeddings:
+        options = self.options
+        return Embeddings(
+            self.schema, features, self.embedding_width, options.id_dropout, options.regularization
+        )
 
     @classmethod
     def check_columns(cls, columns: Columns) -> None:
@@ -168,6 +181,13 @@ class Recommender(tfrs.Model):
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
         return [*self.trackers.losses, *super().metrics]
+
+    def make_train_function(self, force: bool = False) -> Any:
+        """A step that creates the optimiser's variables would be traced twice."""
+        if isinstance(self.optimizer, RowSparseAdam):
+            with self.distribute_strategy.scope():
+                self.optimizer.build(self.trainable_variables)
+        return super().make_train_function(force)
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
         with tf.GradientTape() as tape:

@@ -2,14 +2,8 @@ from typing import Any
 
 from pydantic import Field
 
-from tfattnrec.layers import ActivationUnit
-from tfattnrec.models.ranking.history_model import (
-    Activation,
-    Candidates,
-    Context,
-    HistoryModel,
-    Units,
-)
+from tfattnrec.models import options as opt
+from tfattnrec.models.ranking.history_model import Candidates, Context, HistoryModel
 from tfattnrec.models.registry import register
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Scores
@@ -26,26 +20,30 @@ class DIN(HistoryModel):
         interest = sum of w * x
         logit = MLP([interest, e, other features])
 
-    The weights, returned as `history`, may be negative and do not add up to 1.
+    When to use:
+        As the first attention model: when users have many interests at once, so that the mean of
+        their clicks is a blur. It reads neither order nor times.
 
-    The paper describes the attention network's input as an outer product; this is the input of
-    its authors' code. The constant divisor is ours: it keeps a long sum from drowning the other
-    features early in training. Like every `HistoryModel`, DIN also sees the non-clicks, the click
-    rates and `interest * e`.
+    Weights:
+        - `history` [B, N, T]: w. They may be negative and do not add up to 1, unless `softmax`.
+
+    Departures:
+        - The paper describes the attention network's input as an outer product. This is the input
+          of its authors' code.
+        - The constant divisor is ours. It keeps a long sum from drowning the other features early
+          in training.
     """
 
     class Options(HistoryModel.Options):
-        activation: Activation = Field("dice", description="The activation of hidden layers.")
-        attention_units: Units = Field((80, 40), description="The attention network's widths.")
+        activation: opt.Activation = opt.activation("dice")
+        attention: opt.Scorer = opt.attention("mlp")
+        attention_units: opt.Units = opt.attention_units(80, 40)
         softmax: bool = Field(False, description="Make the weights add up to 1.")
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
-        options = self.options
-        scale = 1.0 if options.softmax else schema.history_length**-0.5
-        self.attention = ActivationUnit(
-            options.attention_units, options.activation, options.softmax, scale
-        )
+        raw: dict[str, Any] = {"normalize": "none", "scale": schema.history_length**-0.5}
+        self.attention = opt.new_attention(self.options, **({} if self.options.softmax else raw))
 
     def score(self, context: Context, candidates: Candidates) -> Scores:
         interest, weights = self.attention(candidates.items, context.clicks, return_weights=True)

@@ -2,9 +2,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from tfattnrec.models.ranking.history_model import Candidates, Context, HistoryModel
+from tfattnrec.backend import tf
+from tfattnrec.models.ranking.history_model import HistoryModel
 from tfattnrec.models.registry import register
-from tfattnrec.tasks import Scores
+from tfattnrec.tasks.ranking import Request
 
 
 @register("embedding-mlp")
@@ -17,13 +18,13 @@ class EmbeddingMLP(HistoryModel):
         interest = mean of x
         logit = MLP([interest, e, other features])
 
-    Like every `HistoryModel`, it also sees the non-clicks, the click rates and `interest * e`.
+    When to use:
+        As the first model on a log with histories. It is fast, and often as good as the others.
     """
 
     class Options(HistoryModel.Options):
         pooling: Literal["mean", "sum"] = Field("mean", description="How clicks are pooled.")
 
-    def score(self, context: Context, candidates: Candidates) -> Scores:
-        clicks = context.clicks
-        interest = clicks.mean() if self.options.pooling == "mean" else clicks.sum(clicks.values)
-        return Scores(self.logits(context, candidates, interest), attention={})
+    def summarize(self, request: Request) -> tf.Tensor:
+        clicks = request.clicks
+        return clicks.mean() if self.options.pooling == "mean" else clicks.sum(clicks.values)

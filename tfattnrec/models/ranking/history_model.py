@@ -1,19 +1,15 @@
 """What ranking models with a history share: everything but how they sum up the clicks."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from tfattnrec.backend import tf
 from tfattnrec.layers import MLP, Steps
+from tfattnrec.models import options as opt
 from tfattnrec.schema import Schema
+from tfattnrec.tasks import Scores
 from tfattnrec.tasks.ranking import RankingModel, Request
-
-Activation = Literal["dice", "prelu", "relu", "sigmoid"]
-Units = Annotated[
-    tuple[Annotated[int, Field(gt=0, le=16_384)], ...],
-    BeforeValidator(lambda v: str(v).split(",") if isinstance(v, int | str) else v),
-]
 
 
 class Context(NamedTuple):
@@ -22,6 +18,8 @@ class Context(NamedTuple):
     """[B, D]: the mean of the non-clicked items."""
     features: tf.Tensor
     """[B, C]"""
+    summary: Any
+    """What the model's `summarize` gave."""
 
 
 class Candidates(NamedTuple):
@@ -32,38 +30,55 @@ class Candidates(NamedTuple):
 
 
 class HistoryModel(RankingModel):
-    """A subclass turns the clicks into an interest vector, and passes that to `logits`."""
+    """A subclass turns the clicks into an interest vector, and passes that to `logits`.
+
+    What it can do before it knows the candidate belongs in `summarize`. If that is the whole
+    interest, it needs no `score`.
+    """
 
     needs_history = True
 
     class Options(RankingModel.Options):
         # Beside a history, a user's own vector mostly learns that user's labels by heart.
         user_embedding: bool = Field(False, description="Learn a vector for each user's id.")
-        hidden_units: Units = Field((200, 80), description="The widths of the final network.")
-        activation: Activation = Field("relu", description="The activation of hidden layers.")
-        dropout: float = Field(0.0, ge=0, lt=1, description="Dropout in the final network.")
+        hidden_units: opt.Units = opt.hidden_units(200, 80)
+        activation: opt.Activation = opt.activation("relu")
+        dropout: float = opt.dropout(0.0)
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         self.head = MLP(self.options.hidden_units, 1, self.options.activation, self.options.dropout)
 
+    @property
+    def item_width(self) -> int:
+        """D, the width of a candidate and of a history step."""
+        return sum(feature.width or self.embedding_width for feature in self.schema.of("item"))
+
+    def summarize(self, request: Request) -> Any:
+        return None
+
     def encode_context(self, request: Request) -> Context:
-        skipped = request.skips.mean()
-        features = tf.concat([*request.context.values(), request.activity, skipped], axis=-1)
-        return Context(request.clicks, skipped, features)
+        features = tf.concat([*request.context.values(), request.activity], axis=-1)
+        return Context(request.clicks, request.skips.mean(), features, self.summarize(request))
 
     def encode_candidates(self, request: Request) -> Candidates:
         items = tf.concat(list(request.items.values()), axis=-1)
         features = tf.concat([items, *request.impressions.values(), request.prior], axis=-1)
         return Candidates(items, features)
 
-    def logits(self, context: Context, candidates: Candidates, interest: tf.Tensor) -> tf.Tensor:
+    def score(self, context: Context, candidates: Candidates) -> Scores:
+        return Scores(self.logits(context, candidates, context.summary), attention={})
+
+    def logits(
+        self, context: Context, candidates: Candidates, interest: tf.Tensor, *others: tf.Tensor
+    ) -> tf.Tensor:
         """[B, N], from an interest per request, [B, D], or per candidate, [B, N, D].
 
         A network learns products poorly, so it is given the candidate's with the interest and
-        with the non-clicks.
+        with the non-clicks. `others` are further inputs of any width.
         """
         liked = interest[:, None] if interest.shape.rank == 2 else interest
         matches = [candidates.items * liked, candidates.items * context.skipped[:, None]]
+        per_request = tf.concat([context.features, context.skipped], axis=-1)
         per_candidate = tf.concat([candidates.features, *matches], axis=-1)
-        return self.head([context.features, interest, per_candidate])[..., 0]
+        return self.head([per_request, interest, per_candidate, *others])[..., 0]

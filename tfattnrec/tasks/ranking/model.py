@@ -8,6 +8,7 @@ from pydantic import Field
 from tfattnrec import metrics
 from tfattnrec.backend import keras, tf, tfrs
 from tfattnrec.errors import InputError
+from tfattnrec.protocol import ABOVE, ABOVE_COUNT
 from tfattnrec.schema import EVENT_SCOPES, UNKNOWN, Schema
 from tfattnrec.tasks.ranking.request import Request, RequestBuilder
 from tfattnrec.tasks.recommender import PerSampleLoss, Recommender, Scores
@@ -73,7 +74,12 @@ class RankingModel(Recommender):
         counted = self.counting(request.prior[..., :1])[..., 0]
         # Keras' sigmoid remembers its logits, and Keras' cross-entropy then works on those.
         probabilities = keras.activations.sigmoid(counted + tf.cast(scores.logits, tf.float32))
-        return (probabilities, scores.attention) if return_attention else probabilities
+        if not return_attention:
+            return probabilities
+        return probabilities, {
+            name: _for_each_candidate(weights, tf.shape(probabilities)[1])
+            for name, weights in scores.attention.items()
+        }
 
     def compile(self, optimizer: Any = None, loss: Any = None, *args: Any, **kwargs: Any) -> None:
         """The defaults are row-sparse Adam and log loss."""
@@ -117,8 +123,16 @@ class RankingModel(Recommender):
             "history_labels": tf.constant([[1]]),
             "history_times": tf.constant([[0]], tf.int64),
         }
+        if self.schema.columns.slot:
+            inputs |= {ABOVE: tf.constant([[UNKNOWN]]), ABOVE_COUNT: tf.constant([1])}
         for feature in self.schema.of(*EVENT_SCOPES):
             shape = [1] if feature.scope == "context" else [1, 1]
             shape += [] if feature.kind == "categorical" else [feature.size]
             inputs[feature.key] = tf.fill(shape, UNKNOWN if feature.is_text else 0.0)
         return inputs
+
+
+def _for_each_candidate(weights: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
+    return tf.broadcast_to(
+        weights, tf.tensor_scatter_nd_update(tf.shape(weights), [[1]], [candidates])
+    )

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 from tfattnrec.backend import keras, tf
 from tfattnrec.layers import Steps
 from tfattnrec.layers.steps import take
-from tfattnrec.protocol import ABSENT
+from tfattnrec.protocol import ABOVE, ABOVE_COUNT, ABSENT
 from tfattnrec.schema import UNKNOWN, Schema
 from tfattnrec.tasks.embeddings import Embeddings, Fields
 from tfattnrec.tasks.ranking.priors import ItemPrior, activity
+from tfattnrec.tasks.ranking.times import Times
 
 
 class Request(NamedTuple):
@@ -26,10 +27,11 @@ class Request(NamedTuple):
     """[B, A]: the history's size and click rates."""
     prior: tf.Tensor
     """[B, N, P]: each candidate's click rate and popularity."""
-    time: tf.Tensor
-    """[B], in seconds, or `ABSENT`."""
-    history_times: tf.Tensor
-    """[B, T], lined up with the masks of `clicks` and `skips`."""
+    times: Times
+    above: Steps | None
+    """The items shown above the candidates on their page, if the log has slots."""
+    inputs: Fields
+    """The batch as it came, encoded but not embedded."""
 
 
 class RequestBuilder(keras.layers.Layer):
@@ -70,9 +72,22 @@ class RequestBuilder(keras.layers.Layer):
             skips=skips,
             activity=tf.cast(activity(clicked, skipped, labels_known, self.schema), vectors.dtype),
             prior=tf.cast(prior, vectors.dtype),
-            time=inputs["time"],
-            history_times=inputs["history_times"],
+            times=self._times(inputs),
+            above=self._above(inputs, embeddings) if self.schema.columns.slot else None,
+            inputs=inputs,
         )
+
+    def _times(self, inputs: Fields) -> Times:
+        times = Times(*(tf.cast(inputs[name], tf.int64) for name in ("time", "history_times")))
+        absent = tf.equal(times.history[:, 0], ABSENT) | self.schema.columns.positional
+        return times.hidden(now=False, history=absent)
+
+    def _above(self, inputs: Fields, embeddings: Embeddings) -> Steps:
+        items = inputs[ABOVE]
+        steps = Steps.pack(items, tf.sequence_mask(inputs[ABOVE_COUNT], tf.shape(items)[1]))
+        steps = steps.select(steps.recency < self.schema.history_length)
+        fields = embeddings.look_up(steps.values, "item")
+        return steps.with_values(tf.concat(list(fields.values()), axis=-1))
 
     def _forget_some_users(self, inputs: Fields) -> Fields:
         """A log has one first request for each user, too few to learn what to show a stranger."""

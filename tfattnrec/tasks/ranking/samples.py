@@ -10,7 +10,7 @@ from tfattnrec.data.blocks import Arrays, Block
 from tfattnrec.data.negatives import NegativeSampler
 from tfattnrec.data.samples import Batch, Samples
 from tfattnrec.data.timeline import ItemTimeline
-from tfattnrec.protocol import is_per_step
+from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
 from tfattnrec.schema import FIRST_ID, Catalogue
 
 
@@ -40,6 +40,7 @@ def raw_samples(
             ids[candidates.pop("candidates")],
         )
         lengths = requests.pop("history_length")
+        above, above_counts = requests.pop(ABOVE, None), requests.pop(ABOVE_COUNT, ())
         for row, column in np.ndindex(labels.shape):
             sample = {"label": labels[row, column, None].astype(int)}
             sample |= {name: values[row, column, None] for name, values in candidates.items()}
@@ -47,6 +48,8 @@ def raw_samples(
                 # Even an empty history keeps one label, which says whether labels are known.
                 steps = max(lengths[row], name == "history_labels")
                 sample[name] = values[row, :steps] if is_per_step(name) else values[row, None]
+            if above is not None:
+                sample[ABOVE] = ids[above[row, : above_counts[row]]]
             yield int(targets[row]), sample
 
 

@@ -12,7 +12,16 @@ import numpy as np
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.records import to_example
-from tfattnrec.protocol import ABSENT, MAX_CANDIDATES, RANK_INPUTS, is_per_step
+from tfattnrec.protocol import (
+    ABOVE,
+    ABOVE_COUNT,
+    ABSENT,
+    MAX_CANDIDATES,
+    MAX_SECONDS,
+    PAGE_INPUTS,
+    RANK_INPUTS,
+    is_per_step,
+)
 from tfattnrec.schema import EVENT_SCOPES, Schema
 from tfattnrec.tasks.ranking.model import RankingModel
 from tfattnrec.tasks.task import Signature
@@ -20,6 +29,10 @@ from tfattnrec.tasks.task import Signature
 Tensors = dict[str, tf.Tensor]
 
 _REQUIRED = ("candidates", "candidate_count", "history", "history_length")
+_COUNTS = {"history": "history_length", ABOVE: ABOVE_COUNT}
+
+PAIRS_AT_ONCE = 1024
+"""Some models run over the history for each candidate, so a long list is scored in chunks."""
 
 
 def signatures(model: RankingModel, encoder: Encoder) -> dict[str, Signature]:
@@ -32,6 +45,7 @@ def signatures(model: RankingModel, encoder: Encoder) -> dict[str, Signature]:
         if name not in ("candidates", "candidate_count")
     }
 
+    @tf.function(input_signature=[rank_specs], autograph=False)  # One graph for all signatures.
     def rank(request: Tensors) -> Tensors:
         request = _checked(request, schema)
         inputs = request | {
@@ -40,7 +54,9 @@ def signatures(model: RankingModel, encoder: Encoder) -> dict[str, Signature]:
             "history": encoder.items(request["history"]),
             **{f.key: encoder(f, request[f.key]) for f in schema.of(*EVENT_SCOPES)},
         }
-        scores = model(inputs, training=False)
+        if ABOVE in request:
+            inputs[ABOVE] = encoder.items(request[ABOVE])
+        scores = _in_chunks(model, inputs, ["candidates", *per_candidate])
         real = tf.sequence_mask(request["candidate_count"], tf.shape(scores)[1])
         return {"scores": tf.where(real, scores, 0.0)}
 
@@ -78,10 +94,26 @@ def signatures(model: RankingModel, encoder: Encoder) -> dict[str, Signature]:
     }
 
 
+def _in_chunks(model: RankingModel, inputs: Tensors, per_candidate: list[str]) -> tf.Tensor:
+    rows, candidates = tf.unstack(tf.shape(inputs["candidates"]))
+    width = tf.maximum(PAIRS_AT_ONCE // tf.maximum(rows, 1), 1)
+
+    def score_more(start: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        chunk = {name: inputs[name][:, start : start + width] for name in per_candidate}
+        return start + width, tf.concat([scores, model(inputs | chunk, training=False)], axis=1)
+
+    return tf.while_loop(
+        lambda start, _: start < candidates,
+        score_more,
+        (0, tf.zeros([rows, 0])),
+        shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, None])),
+        parallel_iterations=1,
+    )[1]
+
+
 def _rank_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
-    specs = {
-        name: tf.TensorSpec([None] * axes, dtype) for name, (dtype, axes) in RANK_INPUTS.items()
-    }
+    inputs = RANK_INPUTS | (PAGE_INPUTS if schema.columns.slot else {})
+    specs = {name: tf.TensorSpec([None] * axes, dtype) for name, (dtype, axes) in inputs.items()}
     for feature in schema.of(*EVENT_SCOPES):
         axes = [None] if feature.scope == "context" else [None, None]
         dtype = tf.string if feature.is_text else tf.float32
@@ -137,6 +169,14 @@ def _checked(request: Tensors, schema: Schema) -> Tensors:
     rules["history_times must have a time for each event, oldest first, or start with -1"] = (
         ~real[:, 1:] | _is_absent(times[:, :1]) | (times[:, 1:] >= times[:, :-1])
     )
+    rules["time and history_times must be in seconds"] = (full["time"][:, None] < MAX_SECONDS) & (
+        ~real | _is_absent(times[:, :1]) | (times < MAX_SECONDS)
+    )
+    if ABOVE in full:
+        count, items = full[ABOVE_COUNT], full[ABOVE]
+        rules[f"{ABOVE_COUNT} must say how many of {ABOVE} are real"] = tf.where(
+            count < 0, tf.reduce_all(_is_absent(items), axis=1), count <= tf.shape(items)[1]
+        )
     checks = [tf.Assert(tf.reduce_all(holds), [message]) for message, holds in rules.items()]
     with tf.control_dependencies(checks):
         return {name: tf.identity(tensor) for name, tensor in full.items()}
@@ -152,25 +192,27 @@ def _padded(tensor: tf.Tensor, leading: list[tf.Tensor]) -> tf.Tensor:
     """Cut or fill the leading axes to the given sizes."""
     kept = tensor.shape[len(leading) :].as_list()
     cut = tensor[tuple(slice(size) for size in leading)]
-    lacking = tf.stack([*leading, *kept]) - tf.shape(cut)
+    lacking = tf.pad(leading - tf.shape(cut)[: len(leading)], [[0, len(kept)]])
     padded = tf.pad(cut, tf.stack([0 * lacking, lacking], 1), constant_values=_absent(tensor.dtype))
     return tf.ensure_shape(padded, [None] * len(leading) + kept)
 
 
 def _parse(examples: tf.Tensor, row_specs: dict[str, tf.TensorSpec]) -> Tensors:
-    """A tf.Example has the features of `serving_default`, and needs no `history_length`."""
+    """A tf.Example has the features of `serving_default`, but its lists need no counts."""
     spec: dict[str, Any] = {}
     for name, tensor in row_specs.items():
         dtype = tf.int64 if tensor.dtype.is_integer else tensor.dtype
-        if is_per_step(name):
+        if is_per_step(name) or name in _COUNTS:
             spec[name] = tf.io.RaggedFeature(dtype)
-        elif name != "history_length":
+        elif name not in _COUNTS.values():
             default = None if name == "item" else tf.fill(tensor.shape[1:], _absent(dtype))
             spec[name] = tf.io.FixedLenFeature(tensor.shape[1:], dtype, default)
     parsed = tf.io.parse_example(examples, spec)
-    rows = {"history_length": tf.cast(parsed["history"].row_lengths(), tf.int32)}
+    rows = {}
     for name, value in parsed.items():
-        if is_per_step(name):
+        if name in _COUNTS:
+            rows[_COUNTS[name]] = tf.cast(value.row_lengths(), tf.int32)
+        if isinstance(value, tf.RaggedTensor):
             value, inner = value.to_tensor(_absent(value.dtype)), row_specs[name].shape[2:]
             steps = tf.shape(value)[1] // inner.num_elements()
             value = tf.reshape(value, [tf.size(examples), steps, *inner])

@@ -1,0 +1,127 @@
+"""Running a recurrent cell over real steps alone."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from tfattnrec.backend import keras, serializable, tf
+from tfattnrec.layers.base import Layer
+from tfattnrec.layers.steps import Steps, take, with_rank
+
+States = Sequence[tf.Tensor]
+
+
+class Cell(Layer):
+    """A Keras RNN cell in two parts, so that `Recurrent` can do the first for all steps at once.
+
+    Args:
+        units: The width of the output and of each state.
+    """
+
+    state_count = 1
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = self.output_size = units
+        self.state_size = [units] * self.state_count
+
+    def prepare(self, inputs: Any) -> Any:
+        """All that does not depend on the state."""
+        raise NotImplementedError
+
+    def step(self, prepared: Any, states: States) -> tuple[tf.Tensor, States]:
+        raise NotImplementedError
+
+    def call(self, inputs: Any, states: States) -> tuple[tf.Tensor, States]:
+        return self.step(self.prepare(inputs), states)
+
+
+def in_parts(cell: keras.layers.Layer) -> tuple[Any, Any]:
+    """`prepare` and `step` for any cell. One of Keras' own has nothing to prepare."""
+    return (cell.prepare, cell.step) if isinstance(cell, Cell) else (lambda inputs: inputs, cell)
+
+
+@serializable
+class Recurrent(Layer):
+    """Like `keras.layers.RNN` with `return_sequences=True`, but it does no work on padding.
+
+    Rows are sorted by length, so that each turn of the loop takes only those that still go on.
+
+    Args:
+        cell: One of ours, or one of Keras' such as `LSTMCell`.
+        reverse: Read from the newest step to the oldest. Outputs stay at their steps.
+
+    Call arguments:
+        inputs: [B, T, D], or the tuple of such tensors that `cell` takes, or `Steps` of either.
+            If one is [B, T, N, D], the cell runs for each of the N, which share the others.
+        mask: [B, T], true at real steps. It defaults to the Keras mask of `inputs`.
+
+    Returns:
+        The cell's outputs, padded with zeros or as `Steps`, whose `last()` is the final output.
+    """
+
+    def __init__(self, cell: keras.layers.Layer, reverse: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.cell, self.reverse = cell, reverse
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return None if isinstance(inputs, Steps) else tf.nest.flatten(mask)[0]
+
+    def call(self, inputs: Any, mask: Any = None) -> tf.Tensor | Steps:
+        steps = Steps.pack(inputs, tf.nest.flatten(mask)[0])
+        turns = steps.recency if self.reverse else steps.places
+        standings = tf.math.invert_permutation(tf.argsort(-steps.lengths, stable=True))
+        sizes = tf.math.bincount(turns, minlength=1)
+        slots = tf.gather(tf.cumsum(sizes, exclusive=True), turns) + steps.spread(standings)
+        order = tf.math.invert_permutation(slots)
+
+        prepare, step = in_parts(self.cell)
+        prepared = prepare(tf.nest.map_structure(lambda part: take(part, order), steps.values))
+        parts = tf.nest.flatten(prepared)
+        rank = max(part.shape.rank for part in parts)
+        parts = [with_rank(part, rank, axis=1) for part in parts]
+        leading = functools.reduce(tf.broadcast_dynamic_shape, (tf.shape(p)[:-1] for p in parts))
+        outputs = self._loop(
+            lambda parts, states: step(tf.nest.pack_sequence_as(prepared, parts), states),
+            [_as_matrix(part, leading) for part in parts],
+            sizes * tf.reduce_prod(leading[1:]),
+        )
+        units = self.cell.output_size
+        outputs = take(tf.reshape(outputs, tf.concat([leading, [units]], 0)), slots)
+        return steps.with_values(tf.ensure_shape(outputs, [*[None] * (rank - 1), units])).like(
+            inputs
+        )
+
+    def _loop(self, step: Any, parts: list[tf.Tensor], sizes: tf.Tensor) -> tf.Tensor:
+        """Turn after turn, each taking the next `sizes[turn]` rows of every part."""
+        count, dtype = tf.size(sizes), self.compute_dtype
+
+        def per_turn(width: int) -> tf.TensorArray:
+            return tf.TensorArray(dtype, count, element_shape=[None, width], infer_shape=False)
+
+        queues = [per_turn(part.shape[-1]).split(part, sizes) for part in parts]
+
+        def advance(turn: tf.Tensor, states: States, outputs: tf.TensorArray) -> tuple[Any, ...]:
+            going_on = [state[: sizes[turn]] for state in states]
+            output, states = step([queue.read(turn) for queue in queues], going_on)
+            return turn + 1, tf.nest.flatten(states), outputs.write(turn, output)
+
+        widths = tf.nest.flatten(self.cell.state_size)
+        _, _, outputs = tf.while_loop(
+            lambda turn, *_: turn < count,
+            advance,
+            (0, [tf.zeros([sizes[0], w], dtype) for w in widths], per_turn(self.cell.output_size)),
+            shape_invariants=(
+                tf.TensorShape([]),
+                [tf.TensorShape([None, width]) for width in widths],
+                tf.TensorShape(None),
+            ),
+        )
+        return outputs.concat()
+
+
+def _as_matrix(part: tf.Tensor, leading: tf.Tensor) -> tf.Tensor:
+    width = part.shape[-1]
+    if part.shape.rank == 2:
+        return part
+    return tf.reshape(tf.broadcast_to(part, tf.concat([leading, [width]], 0)), [-1, width])

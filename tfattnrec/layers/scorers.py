@@ -1,0 +1,105 @@
+"""The ways to score a key k against a query q. `Attention` documents the other arguments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tfattnrec.backend import keras, serializable, tf
+from tfattnrec.layers.attention import Attention, check_widths
+from tfattnrec.layers.mlp import layers_after_first, project, run_stack
+from tfattnrec.layers.steps import Steps
+
+
+@serializable
+class UniformAttention(Attention):
+    """The same score for every key: what a model does when its attention is off."""
+
+    def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
+        return keys.spread(tf.ones_like(queries[..., :1]))
+
+
+@serializable
+class DotAttention(Attention):
+    """`score = k . q`"""
+
+    def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
+        check_widths(queries, keys)
+        return tf.reduce_sum(keys.spread(queries) * keys.values, axis=-1, keepdims=True)
+
+
+@serializable
+class ScaledDotAttention(DotAttention):
+    """`score = k . q / sqrt(D)`"""
+
+    def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
+        return super().scores(queries * queries.shape[-1] ** -0.5, keys)
+
+
+@serializable
+class BilinearAttention(DotAttention):
+    """`score = k . (W q)`"""
+
+    def build(self, query_shape: tf.TensorShape) -> None:
+        super().build(query_shape)
+        self.of_key = keras.layers.Dense(query_shape[-1], use_bias=False, dtype=self.dtype_policy)
+
+    def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
+        return super().scores(queries, keys.with_values(run_stack([self.of_key], keys.values)))
+
+
+@serializable
+class AdditiveAttention(Attention):
+    """`score = w . activation(W k + U q + b)`, plus a bias unless a softmax would cancel it.
+
+    Args:
+        units: The width of the hidden layer.
+        activation: Any of Keras' activations.
+    """
+
+    def __init__(self, units: int = 32, activation: str = "tanh", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units, self.activation = units, activation
+        self.of_key = keras.layers.Dense(units, use_bias=False)
+        self.of_query = keras.layers.Dense(units)
+        self.to_score = keras.layers.Dense(1, use_bias=self.normalize != "softmax")
+
+    def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
+        per_key = run_stack([self.of_key], keys.values)
+        per_query = run_stack([self.of_query], queries)
+        activate = keras.activations.get(self.activation)
+        return run_stack([activate, self.to_score], per_key + keys.spread(per_query))
+
+
+@serializable
+class ActivationUnit(Attention):
+    """DIN's scorer: `score = MLP([q, k, q - k, q * k])`, by default with no softmax.
+
+    Without one, the length of the sum shows how strong an interest is, and weights may be negative.
+    The first layer is computed as `A q + B k + C (q * k)`, so only its last term is per pair.
+
+    Args:
+        units: The widths of the hidden layers.
+        activation: `dice`, `prelu` or any of Keras' activations.
+    """
+
+    def __init__(
+        self, units: Sequence[int] = (80, 40), activation: str = "dice", **kwargs: Any
+    ) -> None:
+        super().__init__(**{"normalize": "none", **kwargs})
+        self.units, self.activation = tuple(units), activation
+        self.stack = layers_after_first([*units, 1], activation)
+        if self.stack:
+            self.stack[-1].use_bias = self.normalize != "softmax"  # Which would cancel it.
+
+    def build(self, query_shape: tf.TensorShape) -> None:
+        super().build(query_shape)
+        units = (*self.units, 1)[0]
+        self.kernel = self.add_weight("kernel", [4 * query_shape[-1], units])
+        self.bias = self.add_weight("bias", [units], initializer="zeros")
+
+    def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
+        check_widths(queries, keys)
+        of_query, of_key, of_difference, of_product = tf.split(self.kernel, 4)
+        per_query = project(queries, of_query + of_difference) + self.bias  # [B, N, U]
+        per_key = project(keys.values, of_key - of_difference)  # [R, 1, U]
+        per_pair = project(keys.spread(queries) * keys.values, of_product)  # [R, N, U]
+        return run_stack(self.stack, per_pair + keys.spread(per_query) + per_key)

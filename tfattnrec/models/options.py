@@ -1,0 +1,81 @@
+"""Options that several models have, each under one name and with one meaning."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from tfattnrec import layers
+
+Activation = Literal["dice", "prelu", "relu", "sigmoid"]
+Scorer = Literal["mlp", "additive", "dot", "scaled-dot", "bilinear", "none"]
+
+COMMA_SEPARATED = BeforeValidator(
+    lambda value: (
+        [part.strip() for part in str(value).split(",")] if isinstance(value, int | str) else value
+    )
+)
+Units = Annotated[tuple[Annotated[int, Field(gt=0, le=16_384)], ...], COMMA_SEPARATED]
+
+
+def activation(default: Activation) -> Any:
+    return Field(default, description="The activation of hidden layers.")
+
+
+def attention(default: str) -> Any:
+    return Field(default, description="How attention scores. `none` gives uniform weights.")
+
+
+def attention_units(*default: int) -> Any:
+    description = "The widths of the `mlp` scorer. An `additive` one takes the first."
+    return Field(default, description=description)
+
+
+def blocks(default: int) -> Any:
+    return Field(default, gt=0, le=16, description="How many blocks are stacked.")
+
+
+def dropout(default: float, where: str = "the final network") -> Any:
+    return Field(default, ge=0, lt=1, description=f"Dropout in {where}.")
+
+
+def embedding_dim(default: int) -> Any:
+    return Field(default, gt=0, le=4096, description="The width of an embedding.")
+
+
+def heads(default: int) -> Any:
+    return Field(default, gt=0, le=64, description="The number of attention heads.")
+
+
+def hidden_units(*default: int) -> Any:
+    return Field(default, description="The widths of the final network.")
+
+
+def new_attention(options: Any, activation: str = "tanh", **arguments: Any) -> layers.Attention:
+    """The layer that a model's `attention` and `attention_units` ask for.
+
+    `activation` is that of the additive scorer. The `mlp` one has the model's own.
+    """
+    units = options.attention_units
+    if options.attention == "none":
+        return layers.UniformAttention()
+    if options.attention == "mlp":
+        arguments = {"normalize": "softmax", **arguments}
+        return layers.ActivationUnit(units, getattr(options, "activation", "relu"), **arguments)
+    if options.attention == "additive":
+        return layers.AdditiveAttention(additive_units(options), activation, **arguments)
+    return {
+        "dot": layers.DotAttention,
+        "scaled-dot": layers.ScaledDotAttention,
+        "bilinear": layers.BilinearAttention,
+    }[options.attention](**arguments)
+
+
+def new_pooling(options: Any, activation: str = "tanh") -> layers.AttentionPooling:
+    """Additive attention with no query, or its twin if the model's attention is off."""
+    if options.attention == "none":
+        return layers.AttentionPooling(layers.UniformAttention(), trainable=False)
+    return layers.AttentionPooling(layers.AdditiveAttention(additive_units(options), activation))
+
+
+def additive_units(options: Any) -> int:
+    return (*options.attention_units, options.embedding_dim)[0]

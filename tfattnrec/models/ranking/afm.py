@@ -1,0 +1,59 @@
+from typing import Any, Literal
+
+from tfattnrec.backend import keras, tf
+from tfattnrec.models import options as opt
+from tfattnrec.models.ranking.field_model import FactorizationModel
+from tfattnrec.models.registry import register
+from tfattnrec.schema import Schema
+from tfattnrec.tasks import Scores
+from tfattnrec.tasks.embeddings import Fields
+
+
+@register("afm")
+class AFM(FactorizationModel):
+    """Attentional factorization machine: FM with a weight for each pair of fields.
+
+    Xiao et al., "Attentional Factorization Machines: Learning the Weight of Feature Interactions
+    via Attention Networks" (IJCAI 2017). Over the P pairs whose fields both have a value:
+
+        r_ij = v_i * v_j
+        a = softmax of h . relu(W r_ij + b)
+        logit = sum of w_i + P * p . dropout(sum of a_ij * r_ij)
+
+    When to use:
+        On a table in which the pairs that matter differ from row to row, and you want to see
+        which they are. Its cost grows with the square of the number of fields.
+
+    Weights:
+        - `field_pairs` [B, N, P]: a, in the order of `model.field_pairs`. They add up to 1.
+
+    Departures:
+        - The factor P is ours, and p starts as ones. So with uniform weights it starts as exactly
+          FM, and needs no pre-training by one.
+        - W has no penalty of its own.
+    """
+
+    class Options(FactorizationModel.Options):
+        attention: Literal["additive", "none"] = opt.attention("additive")
+        attention_units: opt.Units = opt.attention_units(32)
+        dropout: float = opt.dropout(0.0, "the sum of the pairs")
+
+    def __init__(self, schema: Schema, **options: Any) -> None:
+        super().__init__(schema, **options)
+        self.attention = opt.new_pooling(self.options, "relu")
+        self.drop = keras.layers.Dropout(self.options.dropout)
+        self.to_logit = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+
+    def score(self, context: Fields, candidates: Fields) -> Scores:
+        linear, vectors = self.factors(context, candidates)
+        vectors = tf.reshape(vectors, [-1, *vectors.shape[2:]])  # [B x N, F, D]
+        present = tf.reduce_any(tf.not_equal(vectors, 0), axis=-1)
+        first, second = zip(*self.field_pairs, strict=True)
+        pairs = tf.gather(vectors, first, axis=1) * tf.gather(vectors, second, axis=1)
+        real = tf.gather(present, first, axis=1) & tf.gather(present, second, axis=1)
+
+        mean, weights = self.attention(pairs, real, return_weights=True)
+        total = mean * tf.reduce_sum(tf.cast(real, mean.dtype), axis=1, keepdims=True)
+        logits = linear + tf.reshape(self.to_logit(self.drop(total)), tf.shape(linear))
+        weights = tf.reshape(weights, tf.concat([tf.shape(linear), [len(first)]], axis=0))
+        return Scores(logits, {"field_pairs": weights})

@@ -1,0 +1,127 @@
+from typing import Any, Literal
+
+from pydantic import Field
+
+from tfattnrec.backend import keras, tf
+from tfattnrec.errors import InputError, suggest
+from tfattnrec.layers import (
+    MultiHeadAttention,
+    PositionEncoding,
+    SelfAttention,
+    Steps,
+    TimeBucketEncoding,
+    TransformerBlock,
+)
+from tfattnrec.layers.steps import partition, stitch, take
+from tfattnrec.models import options as opt
+from tfattnrec.models.ranking.history_model import Candidates, Context
+from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
+from tfattnrec.models.registry import register
+from tfattnrec.schema import UNKNOWN, Feature, Schema
+from tfattnrec.tasks import Scores
+from tfattnrec.tasks.ranking import Request
+
+MAX_BEHAVIOURS = 8
+
+
+@register("atrank")
+class ATRank(TimeAwareModel):
+    """ATRank: self-attention over several kinds of behaviour in one history.
+
+    Zhou et al., "ATRank: An Attention-Based User Behavior Modeling Framework for Recommendation"
+    (AAAI 2018). An event of kind g, clicked or not, has the item x. With candidate e:
+
+        S = F_g(x + embedding(t_request - t) + embedding(clicked or not))
+        C = Transformer(S)
+        interest = Transformer block with the query F(e) and the keys C
+        logit = MLP([interest, e, other features])
+
+    When to use:
+        When a history mixes views, carts, purchases or searches, and they mean different things.
+
+    Inputs:
+        Clicks and non-clicks are always told apart. For more kinds, make their column a history
+        feature and name it as `behaviour`: `--label "action==buy" --history-feature action
+        --set behaviour=action`. The eight most frequent each get an F_g, and the rest share one.
+        With `--label none`, events of every kind are predicted.
+
+    Without times:
+        If `time` or `history_times` is absent, an event's place from the end stands for its age,
+        with embeddings of its own.
+
+    Weights:
+        - `history_heads` [B, N, H, T]: the candidate's weights over C, which add up to 1. A row of
+          C mixes all events, so they do not weigh single events.
+        - `history` [B, N, T]: their mean over the heads.
+        - `history_within` [B, N, T, H, T]: each event's weights in the last self-attention.
+
+    Departures:
+        - As in its authors' code, the paper's latent spaces are heads of scaled dot attention with
+          a ReLU on Q, K and V, inside residuals and layer normalisations.
+        - All kinds of behaviour share one catalogue of items.
+        - Ages fall in buckets that double from one minute, not from one day.
+        - The logit comes from the shared final network, not from a dot product.
+    """
+
+    class Options(TimeAwareModel.Options):
+        attention: Literal["scaled-dot", "none"] = opt.attention("scaled-dot")
+        heads: int = opt.heads(8)
+        blocks: int = opt.blocks(1)
+        block_dropout: float = opt.dropout(0.0, "the Transformer")
+        behaviour: str | None = Field(
+            None, description="The categorical history feature that holds an event's kind."
+        )
+
+    def __init__(self, schema: Schema, **options: Any) -> None:
+        super().__init__(schema, **options)
+        options, width = self.options, self.item_width
+
+        def block(kind: type[SelfAttention | MultiHeadAttention]) -> TransformerBlock:
+            attention = kind(options.heads, activation="relu", uniform=options.attention == "none")
+            return TransformerBlock(attention, max(width // 4, 1), "relu", options.block_dropout)
+
+        self.behaviour = _find_behaviour(schema, options.behaviour)
+        kinds = len(schema.tables[self.behaviour.key].counts) if self.behaviour else 0
+        self.of_kinds = [keras.layers.Dense(width) for _ in range(1 + min(kinds, MAX_BEHAVIOURS))]
+        self.of_candidate = keras.layers.Dense(width)
+        self.encode_age, self.encode_outcome = TimeBucketEncoding(width), PositionEncoding(width, 2)
+        self.blocks = [block(SelfAttention) for _ in range(options.blocks)]
+        self.read_out = block(MultiHeadAttention)
+
+    def summarize(self, request: Request) -> tuple[Steps, tf.Tensor]:
+        events = request.clicks.merge(request.skips)
+        ages = self.encode_age(request.times.ages(events), events.recency)
+        vectors = events.values + ages + self.encode_outcome(events.pick(request.clicks.mask))
+        members = partition(self._kinds(events, request), len(self.of_kinds))
+        mapped = [f(take(vectors, own)) for f, own in zip(self.of_kinds, members, strict=True)]
+        events = events.with_values(stitch(members, mapped))
+        for block in self.blocks:
+            events, weights = block(events, return_weights=True)
+        return events, events.pad(weights.values)
+
+    def score(self, context: Context, candidates: Candidates) -> Scores:
+        events, within = context.summary
+        query = self.of_candidate(candidates.items)
+        interest, heads = self.read_out(query, events, return_weights=True)
+        attention = {
+            "history": tf.reduce_mean(heads, axis=2),
+            "history_heads": heads,
+            "history_within": within[:, None],
+        }
+        return Scores(self.logits(context, candidates, interest), attention)
+
+    def _kinds(self, events: Steps, request: Request) -> tf.Tensor:
+        """[R]. A vocabulary is sorted by frequency, and kind 0 is for the rare and the unknown."""
+        if self.behaviour is None:
+            return tf.zeros_like(events.places)
+        rows = self.embeddings.drop_ids(events.pick(request.inputs[self.behaviour.key]))
+        kinds = tf.cast(rows, tf.int32) - UNKNOWN
+        return tf.where((kinds > 0) & (kinds < len(self.of_kinds)), kinds, 0)
+
+
+def _find_behaviour(schema: Schema, column: str | None) -> Feature | None:
+    known = {f.column.casefold(): f for f in schema.of("history") if f.kind == "categorical"}
+    if column is not None and column.casefold() not in known:
+        hint = suggest(column, known) if known else f"Add --history-feature {column}."
+        raise InputError(f"`behaviour` names no categorical history feature {column!r}. {hint}")
+    return None if column is None else known[column.casefold()]
