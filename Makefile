@@ -18,11 +18,14 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Small models spend their time building graphs, on one core each.
+PYTEST := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+
 test: lint
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-all: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
 # Keeps every pin that still fits setup.py. To upgrade one, delete its line first.
 COMPILE := .tools/uv/bin/uv pip compile --quiet setup.py --all-extras --no-header --no-annotate

@@ -1,51 +1,117 @@
-"""Test metrics with default settings, over several seeds. See docs/benchmarks.md."""
+"""Test metrics and training speed of ranking models. See docs/benchmarks.md.
+
+Each finished run is a line of the results file. Runs that it holds already are not repeated, so
+an interrupted benchmark resumes, and several processes can share the work.
+"""
 
 import argparse
 import json
+import logging
 from pathlib import Path
 
 import pandas as pd
 
 import tfattnrec as ta
 from tfattnrec.cli.console import set_up_progress
+from tfattnrec.config import parse_value
 
 CONFIGS = Path(__file__).parents[1] / "pipelines"
-LOGS = {"movielens": "movielens_small/ratings.csv.gz", "kuairand": "kuairand/impressions.csv.gz"}
-SHOWN = ["auc", "request_auc", "gauc", "log_loss", "ece"]
+LOGS = {
+    "kuairand": "kuairand/impressions.csv.gz",
+    "amazon_beauty": "amazon_beauty/events.csv.gz",
+    "movielens": "movielens_small/ratings.csv.gz",
+}
+COLUMNS = {"auc": "AUC", "request_auc": "Request AUC", "log_loss": "Log loss", "f1": "F1"}
 
 
-def measure(name: str, data: Path, model: str, seed: int, root: Path | None) -> dict:
-    changes = {"data": data / LOGS[name], "model": model, "seed": seed}
-    config = ta.Config.load(CONFIGS / f"{name}.yaml").updated(changes)
-    if root is None:
-        return ta.Estimator(config=config).fit().metrics
-    from tfattnrec.pipeline import run_locally
+def last_events_held_out(path: Path) -> dict[str, pd.DataFrame]:
+    """SLi-Rec's protocol: each user's last event, for every other user to validate or to test."""
+    events = pd.read_csv(path)
+    last = events.sort_values("timestamp", kind="stable").groupby("user_id").tail(1)
+    last = last.sort_values("user_id")
+    return {"data": events.drop(last.index), "validation": last[::2], "test": last[1::2]}
 
-    return run_locally(config, root / f"{name}-{seed}").metrics
+
+def measure(log: str, data: Path, model: str, seed: int, pipeline_root: Path | None) -> dict:
+    name, *assignments = model.split(":")
+    options = {key: parse_value(value) for key, value in (a.split("=") for a in assignments)}
+    config = ta.Config.load(CONFIGS / f"{log}.yaml")
+    config = config.updated({"data": data / LOGS[log], "model": name, "seed": seed, **options})
+    if pipeline_root:
+        from tfattnrec.pipeline import run_locally
+
+        return run_locally(config, pipeline_root / f"{log}-{seed}").metrics
+    parts = last_events_held_out(data / LOGS[log]) if log == "amazon_beauty" else {}
+    return ta.Estimator(config=config).fit(**parts).metrics
+
+
+class Speeds(logging.Handler):
+    """Collects each epoch's training speed from the progress log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.epochs: list[int] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if hasattr(record, "samples_per_second"):
+            self.epochs.append(record.samples_per_second)
+
+
+def read_runs(results: Path) -> list[dict]:
+    lines = results.read_text().splitlines() if results.exists() else []
+    return [json.loads(line) for line in lines]
+
+
+def table(runs: list[dict]) -> str:
+    """Markdown, best first. Sampled negatives follow the seed, so baselines are means too."""
+    rows = [
+        {"name": f"`{run['model']}`", **run["test"], "speed": run["samples_per_second"]}
+        for run in runs
+    ]
+    for run in {run["seed"]: run for run in runs}.values():
+        rows += [{"name": name, **figures} for name, figures in run["baselines"].items()]
+    groups = pd.DataFrame(rows).groupby("name")
+    lines = [["Model", "Seeds", *COLUMNS.values(), "Examples a second"], ["---"] * 7]
+    for name, group in sorted(groups, key=lambda each: -each[1]["auc"].mean()):
+        cells = [f"{group[key].mean():.4f}" for key in COLUMNS]
+        if group["auc"].std() > 0:
+            cells[0] += f" ± {group['auc'].std():.4f}"
+        speed = group["speed"].max() if group["speed"].notna().any() else None
+        lines.append([name, str(len(group)), *cells, f"{round(speed, -2):,.0f}" if speed else ""])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def main() -> None:
+    everything = [model.registered_name for model in ta.models.registered()]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=f"a folder that holds {', '.join(LOGS.values())}")
-    parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS))
-    parser.add_argument("--models", nargs="+", default=["din", "embedding-mlp"])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS)[:2])
+    parser.add_argument("--models", nargs="*", default=everything, help="NAME[:OPTION=VALUE]...")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--pipeline", type=Path, metavar="ROOT", help="train with TFX, in ROOT")
-    parser.add_argument("--json", type=Path, help="also write each run's figures here")
+    parser.add_argument("--results", type=Path, default=Path("runs/accuracy.jsonl"))
     arguments = parser.parse_args()
+    if arguments.pipeline and "amazon_beauty" in arguments.logs:
+        parser.error("--pipeline splits by time, so leave amazon_beauty out of --logs")
     set_up_progress(verbose=False)
+    logging.getLogger("tfattnrec").addHandler(speeds := Speeds())
+    arguments.results.parent.mkdir(parents=True, exist_ok=True)
 
-    rows = []
-    for name in arguments.logs:
+    for log in arguments.logs:
         for model in arguments.models:
-            for seed in range(arguments.seeds):
-                metrics = measure(name, arguments.data, model, seed, arguments.pipeline)
-                rows.append({"log": name, "model": model, "seed": seed, **metrics["test"]})
-        rows += [{"log": name, "model": key, **row} for key, row in metrics["baselines"].items()]
-    if arguments.json:
-        arguments.json.write_text(json.dumps(rows, indent=2))
-    summary = pd.DataFrame(rows).groupby(["log", "model"], sort=False)[SHOWN].agg(["mean", "std"])
-    print(summary.to_string(float_format="{:.4f}".format, na_rep=""))
+            for seed in arguments.seeds:
+                label = f"{model} (pipeline)" if arguments.pipeline else model
+                key = {"log": log, "model": label, "seed": seed}
+                if any(key.items() <= run.items() for run in read_runs(arguments.results)):
+                    continue
+                speeds.epochs.clear()
+                run = key | measure(log, arguments.data, model, seed, arguments.pipeline)
+                # The fastest epoch is the one that other work on the machine disturbed least.
+                run["samples_per_second"] = max(speeds.epochs)
+                with arguments.results.open("a") as file:
+                    file.write(json.dumps(run) + "\n")
+        if runs := [run for run in read_runs(arguments.results) if run["log"] == log]:
+            print(f"\n{log}\n\n{table(runs)}")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,14 @@ settings.load_profile("seeded")
 from tfattnrec.testing import FEATURES, synthetic_log  # noqa: E402
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests of a file share fixtures that take long to build, so one worker runs them."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def log():
     return synthetic_log()

@@ -5,6 +5,7 @@ import pytest
 import tfattnrec as ta
 from tfattnrec.cli.options import to_config
 from tfattnrec.config import FeatureConfig
+from tfattnrec.tasks.ranking import RankingModel
 from tfattnrec.training import model_class
 
 REPOSITORY = Path(__file__).parents[1]
@@ -62,7 +63,7 @@ def test_a_blank_label_is_not_no_label(tmp_path):
 
 def test_every_setting_and_option_is_documented():
     page = (REPOSITORY / "docs/configuration.md").read_text()
-    options = [key for model in ta.models.registered() for key in model.Options.model_fields]
+    options = RankingModel.Options.model_fields  # A model's own are on its generated page.
     gates = [f"pipeline.{key}" for key in type(ta.Config().pipeline).model_fields]
     keys = [*ta.Config.model_fields.keys() - {"pipeline"}, *options, *gates]
     assert [key for key in keys if f"`{key}`" not in page] == []

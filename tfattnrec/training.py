@@ -64,7 +64,7 @@ def train(config: Config, parts: Sequence[Samples]) -> Trained:
             training.dataset(config.batch_size or _batch_size(len(training))),
             validation_data=validation.dataset(MAX_BATCH_SIZE),
             epochs=config.epochs,
-            callbacks=[AverageWeights(), best, _Progress()],
+            callbacks=[AverageWeights(), best, _Progress(len(training))],
             verbose=0,
         ).history
     except tf.errors.InvalidArgumentError as error:
@@ -104,6 +104,10 @@ def _batch_size(samples: int) -> int:
 class _Progress(keras.callbacks.Callback):
     """A line for each epoch and, on a terminal, a bar. Both go to standard error."""
 
+    def __init__(self, samples: int) -> None:
+        super().__init__()
+        self._samples = samples
+
     def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
         self._start = time.monotonic()
         self._bar = tqdm(
@@ -115,13 +119,17 @@ class _Progress(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float] | None = None) -> None:
         self._bar.update()
+        self._training_seconds = time.monotonic() - self._start
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         self._bar.close()
+        speed = round(self._samples / self._training_seconds)
         log.info(
-            "Epoch %d: training loss %.4f, validation loss %.4f (%.0f s)",
+            "Epoch %d: training loss %.4f, validation loss %.4f (%.0f s, %s samples a second)",
             epoch + 1,
             logs["loss"],
             logs["val_loss"],
             time.monotonic() - self._start,
+            f"{speed:,}",
+            extra={"samples_per_second": speed},
         )

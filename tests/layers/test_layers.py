@@ -92,7 +92,7 @@ class TestActivationUnit:
             for bend, dense in zip(unit.stack[0::3], unit.stack[2::3], strict=True):
                 is_dice = activation == "dice"
                 hidden = plain_dice(hidden, bend.alpha, real) if is_dice else tf.sigmoid(hidden)
-                hidden = hidden @ dense.kernel + dense.bias
+                hidden = hidden @ dense.kernel + (dense.bias if dense.use_bias else 0)
             hidden /= 2
             weights = (
                 tf.nn.softmax(hidden - 1e9 * (1 - real), axis=2)

@@ -3,9 +3,12 @@ import pytest
 from tfattnrec.models import registered
 from tfattnrec.testing import RankingContract
 
+NAMES = [model.registered_name for model in registered() if model.task_name == "ranking"]
+
 
 @pytest.fixture(
-    scope="class", params=[m.registered_name for m in registered() if m.task_name == "ranking"]
+    scope="class",
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in NAMES],
 )
 def model_name(request):
     return request.param

@@ -196,3 +196,8 @@ def test_the_model_config_for_tensorflow_serving_parses():
     text = (Path(__file__).parents[2] / "serving/models.config").read_text()
     config = text_format.Parse(text, model_server_config_pb2.ModelServerConfig())
     assert [model.name for model in config.model_config_list.config] == ["din"]
+
+
+def test_items_above_need_a_model_with_slots(client):
+    with pytest.raises(ta.InputError, match="trained without --slot"):
+        client.rank(candidates=[1], above=[2])

@@ -26,6 +26,9 @@ class Layer(keras.layers.Layer):
             for name, value in arguments.items()
         }
 
+    def get_build_config(self) -> None:
+        """A loaded model builds its layers by calling them. One shape alone would not be enough."""
+
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Layer":
         return cls(

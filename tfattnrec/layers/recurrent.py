@@ -50,6 +50,8 @@ class Recurrent(Layer):
     Args:
         cell: One of ours, or one of Keras' such as `LSTMCell`.
         reverse: Read from the newest step to the oldest. Outputs stay at their steps.
+        rescale: Multiply the first input by the root of its width. Embeddings start so small
+            that a cell's biases and its other inputs would else drown them.
 
     Call arguments:
         inputs: [B, T, D], or the tuple of such tensors that `cell` takes, or `Steps` of either.
@@ -60,12 +62,15 @@ class Recurrent(Layer):
         The cell's outputs, padded with zeros or as `Steps`, whose `last()` is the final output.
     """
 
-    def __init__(self, cell: keras.layers.Layer, reverse: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, cell: keras.layers.Layer, reverse: bool = False, rescale: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.cell, self.reverse = cell, reverse
+        self.cell, self.reverse, self.rescale = cell, reverse, rescale
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        return None if isinstance(inputs, Steps) else tf.nest.flatten(mask)[0]
+        mask = tf.nest.flatten(mask)[0]
+        return None if mask is None or isinstance(inputs, Steps) else tf.cast(mask, tf.bool)
 
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor | Steps:
         steps = Steps.pack(inputs, tf.nest.flatten(mask)[0])
@@ -76,7 +81,9 @@ class Recurrent(Layer):
         order = tf.math.invert_permutation(slots)
 
         prepare, step = in_parts(self.cell)
-        prepared = prepare(tf.nest.map_structure(lambda part: take(part, order), steps.values))
+        first, *others = (take(part, order) for part in tf.nest.flatten(steps.values))
+        first = first * first.shape[-1] ** 0.5 if self.rescale else first
+        prepared = prepare(tf.nest.pack_sequence_as(steps.values, [first, *others]))
         parts = tf.nest.flatten(prepared)
         rank = max(part.shape.rank for part in parts)
         parts = [with_rank(part, rank, axis=1) for part in parts]
@@ -95,6 +102,7 @@ class Recurrent(Layer):
     def _loop(self, step: Any, parts: list[tf.Tensor], sizes: tf.Tensor) -> tf.Tensor:
         """Turn after turn, each taking the next `sizes[turn]` rows of every part."""
         count, dtype = tf.size(sizes), self.compute_dtype
+        widths = tf.nest.flatten(self.cell.state_size)
 
         def per_turn(width: int) -> tf.TensorArray:
             return tf.TensorArray(dtype, count, element_shape=[None, width], infer_shape=False)
@@ -102,11 +110,14 @@ class Recurrent(Layer):
         queues = [per_turn(part.shape[-1]).split(part, sizes) for part in parts]
 
         def advance(turn: tf.Tensor, states: States, outputs: tf.TensorArray) -> tuple[Any, ...]:
-            going_on = [state[: sizes[turn]] for state in states]
+            # A slice would do, but its gradient is several times slower.
+            going_on = [tf.split(state, [sizes[turn], -1])[0] for state in states]
+            going_on = [
+                tf.ensure_shape(s, [None, w]) for s, w in zip(going_on, widths, strict=True)
+            ]
             output, states = step([queue.read(turn) for queue in queues], going_on)
             return turn + 1, tf.nest.flatten(states), outputs.write(turn, output)
 
-        widths = tf.nest.flatten(self.cell.state_size)
         _, _, outputs = tf.while_loop(
             lambda turn, *_: turn < count,
             advance,

@@ -172,7 +172,8 @@ def scatter(positions: tf.Tensor, values: tf.Tensor, grid: tf.Tensor) -> tf.Tens
 
 def partition(classes: tf.Tensor, count: int) -> list[tf.Tensor]:
     """For each class below `count`, the indices at which `classes` [R] has it."""
-    return tf.dynamic_partition(tf.range(tf.size(classes)), classes, count)
+    # Not tf.dynamic_partition: the graph optimiser takes all of its outputs to be equally long.
+    return [tf.cast(tf.where(tf.equal(classes, each))[:, 0], tf.int32) for each in range(count)]
 
 
 def stitch(members: list[tf.Tensor], parts: list[tf.Tensor]) -> tf.Tensor:

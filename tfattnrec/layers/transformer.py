@@ -22,6 +22,8 @@ class TransformerBlock(Layer):
         hidden_units: The inner width of the network. It defaults to the input's.
         activation: Of the network.
         dropout: The rate.
+        rescale: Multiply the inputs by the root of their width, and divide the output by it.
+            Embeddings start far smaller than a normalised vector, and would else be drowned.
 
     Call arguments:
         inputs, mask: A sequence, as for `SelfAttention`. With `keys`, queries.
@@ -35,11 +37,12 @@ class TransformerBlock(Layer):
         hidden_units: int | None = None,
         activation: str = "relu",
         dropout: float = 0.0,
+        rescale: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.attention, self.hidden_units = attention, hidden_units
-        self.activation, self.dropout = activation, dropout
+        self.activation, self.dropout, self.rescale = activation, dropout, rescale
         self.drop = keras.layers.Dropout(dropout)
         self.norms = [keras.layers.LayerNormalization(epsilon=1e-6) for _ in range(2)]
         self.supports_masking = True
@@ -47,6 +50,7 @@ class TransformerBlock(Layer):
     def build(self, input_shape: tf.TensorShape | Steps) -> None:
         width = width_of(input_shape)
         self.network = MLP([self.hidden_units or width], width, self.activation)
+        self._gain = width**0.5 if self.rescale else 1.0
 
     def call(
         self,
@@ -57,15 +61,20 @@ class TransformerBlock(Layer):
         mask: Any = None,
     ) -> Attended:
         if keys is not None:
-            attended, weights = self.attention(inputs, keys, key_mask, return_weights=True)
-            outputs = self._finish(inputs, attended)
+            queries = inputs * self._gain
+            attended, weights = self.attention(queries, self._scaled(keys, key_mask), None, True)
+            outputs = self._finish(queries, attended)
             return (outputs, weights) if return_weights else outputs
-        steps = Steps.pack(inputs, mask)
+        steps = self._scaled(inputs, mask)
         result = self.attention(steps, return_weights=return_weights)
         attended = result[0] if return_weights else result
         outputs = steps.with_values(self._finish(steps.values, attended.values)).like(inputs)
         return (outputs, result[1].like(inputs)) if return_weights else outputs
 
+    def _scaled(self, sequence: tf.Tensor | Steps, mask: Any) -> Steps:
+        steps = Steps.pack(sequence, mask)
+        return steps.with_values(steps.values * self._gain)
+
     def _finish(self, inputs: tf.Tensor, attended: tf.Tensor) -> tf.Tensor:
         mixed = self.norms[0](inputs + self.drop(attended))
-        return self.norms[1](mixed + self.drop(self.network(mixed)))
+        return self.norms[1](mixed + self.drop(self.network(mixed))) / self._gain

@@ -3,31 +3,28 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfattnrec.backend import keras, tf
 from tfattnrec.data.records import to_example
 from tfattnrec.events import Events
+from tfattnrec.metrics import group_auc
 from tfattnrec.protocol import ABSENT, WARMUP_FILE, is_per_step
 from tfattnrec.schema import PADDING, UNKNOWN
+from tfattnrec.testing.checks import (
+    assert_differ,
+    assert_every_gradient,
+    assert_finite_gradients,
+    assert_same,
+)
 from tfattnrec.testing.subject import Subject
 from tfattnrec.testing.synthetic import FEATURES, START, synthetic_log
 
 SIGNATURES = {"serving_default", "examples", "rank"}
-
-
-def assert_same(first: Any, second: Any) -> None:
-    assert_allclose(first, second, rtol=1e-4, atol=1e-6, equal_nan=False)
-
-
-def assert_differ(first: Any, second: Any) -> None:
-    assert np.abs(np.subtract(first, second)).max() > 1e-6
 
 
 class RankingContract:
@@ -52,6 +49,10 @@ class RankingContract:
             subject.initial_weights, subject.model.trainable_weights, strict=True
         ):
             assert not np.array_equal(before, weight), weight.name
+
+    def test_every_weight_gets_a_gradient(self, subject: Subject) -> None:
+        model = subject.model.with_schema(subject.model.schema)
+        assert_every_gradient(model, *subject.batch(subject.train, 256, shuffle=True))
 
     def test_unknown_rows_are_trained_and_are_not_the_padding(self, subject: Subject) -> None:
         weights = subject.model.trainable_weights
@@ -90,6 +91,10 @@ class RankingContract:
         assert_same(together, [subject.rank(history, [item])[0] for item in ("5", "6")])
         assert_same(together[::-1], subject.rank(history, ["6", "5"]))
         assert_differ(*together)
+
+    def test_a_long_list_of_candidates_scores_as_its_parts_do(self, subject: Subject) -> None:
+        items = [str(number) for number in range(60)]
+        assert_same(subject.rank(["1"], items * 20), np.tile(subject.rank(["1"], items), 20))
 
     def test_a_row_scores_the_same_alone_as_in_a_batch(self, subject: Subject) -> None:
         inputs, _ = subject.batch(subject.test, 100)
@@ -145,11 +150,14 @@ class RankingContract:
         scores, attention = subject.model(inputs, return_attention=True)
         assert_same(scores, subject.model(inputs))
         real = np.arange(inputs["history"].shape[1]) < inputs["history_length"][:, None]
+        assert bool(attention) == ("attention" in subject.model.Options.model_fields)
+        for name, weights in attention.items():
+            assert weights.shape[:2] == scores.shape, name
+            assert np.isfinite(weights).all(), name
+            if is_per_step(name):
+                assert not np.moveaxis(weights, -1, 1)[~real].any(), name
         if "history" in attention:
-            weights = attention["history"].numpy()
-            assert weights.shape == (len(real), 1, real.shape[1])
-            assert not weights[:, 0][~real].any()
-            assert weights[:, 0][real & (inputs["history_labels"] == 1)].all()
+            assert attention["history"].numpy()[:, 0][real & (inputs["history_labels"] == 1)].all()
 
     def test_a_long_history_is_cut_as_in_training(self, subject: Subject) -> None:
         """The newest 50 clicks count, even behind 200 non-clicks."""
@@ -172,6 +180,20 @@ class RankingContract:
         inputs["history_length"] = clicked.sum(axis=1, dtype=np.int32)
         inputs["history_labels"][:] = ABSENT
         assert abs(np.mean(subject.model(inputs)) - labels.mean()) < 0.07
+
+    # Times
+
+    def test_without_times_it_is_still_calibrated(self, subject: Subject) -> None:
+        inputs, labels = subject.batch(subject.test, 1024)
+        for name in ("time", "history_times"):
+            inputs[name][:] = ABSENT
+            scores = subject.model(inputs).numpy().ravel()
+            assert abs(scores.mean() - labels.mean()) < 0.07
+            assert group_auc(labels.ravel(), scores) > 0.75
+
+    def test_a_request_before_its_history_is_finite(self, subject: Subject) -> None:
+        times = {"history_times": [START, START + 60], "time": START - 10**6}
+        assert np.isfinite(subject.rank(["1", "2"], ["5"], **times)).all()
 
     # Ids and numbers
 
@@ -272,15 +294,3 @@ class RankingContract:
         logs = map(prediction_log_pb2.PredictionLog.FromString, records)
         responses = [subject.servable.predict(log.predict_log.request) for log in logs]
         assert {response.model_spec.signature_name for response in responses} >= SIGNATURES
-
-
-def assert_finite_gradients(model: Any, inputs: dict[str, np.ndarray], labels: np.ndarray) -> float:
-    """Returns the loss."""
-    model.compile()
-    with tf.GradientTape() as tape:
-        loss = tf.reduce_mean(model.compute_loss((inputs, tf.constant(labels)), training=True))
-    gradients = tape.gradient(loss, model.trainable_weights)
-    norm = tf.linalg.global_norm([gradient for gradient in gradients if gradient is not None])
-    assert np.isfinite(loss)
-    assert 0 < norm < np.inf
-    return float(loss)

@@ -40,12 +40,7 @@ class Subject:
         return Servable(self.export)
 
     def call(self, signature: str, **inputs: Any) -> np.ndarray:
-        """The only output of one of the export's signatures."""
-        types = self.servable.signatures[signature].inputs
-        tensors = {name: tf.make_tensor_proto(inputs[name], types[name].dtype) for name in inputs}
-        request = PredictRequest(model_spec={"signature_name": signature}, inputs=tensors)
-        (output,) = self.servable.predict(request).outputs.values()
-        return tf.make_ndarray(output)
+        return call(self.servable, signature, **inputs)
 
     def rank(self, history: list[str], candidates: list[str], **inputs: Any) -> np.ndarray:
         """One user's scores. `inputs` are that user's row of further inputs."""
@@ -58,7 +53,18 @@ class Subject:
         return self.call("rank", **{name: [value] for name, value in (row | inputs).items()})[0]
 
     @staticmethod
-    def batch(samples: Samples, size: int = 64) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        inputs, labels = next(samples.batches(size))
+    def batch(
+        samples: Samples, size: int = 64, shuffle: bool = False
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        inputs, labels = next(samples.batches(size, shuffle=shuffle))
         inputs.pop("first_request", None)
         return inputs, labels
+
+
+def call(servable: Servable, signature: str, **inputs: Any) -> np.ndarray:
+    """The only output of one of an export's signatures."""
+    types = servable.signatures[signature].inputs
+    tensors = {name: tf.make_tensor_proto(inputs[name], types[name].dtype) for name in inputs}
+    request = PredictRequest(model_spec={"signature_name": signature}, inputs=tensors)
+    (output,) = servable.predict(request).outputs.values()
+    return tf.make_ndarray(output)

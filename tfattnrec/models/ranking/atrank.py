@@ -78,7 +78,9 @@ class ATRank(TimeAwareModel):
 
         def block(kind: type[SelfAttention | MultiHeadAttention]) -> TransformerBlock:
             attention = kind(options.heads, activation="relu", uniform=options.attention == "none")
-            return TransformerBlock(attention, max(width // 4, 1), "relu", options.block_dropout)
+            return TransformerBlock(
+                attention, max(width // 4, 1), "relu", options.block_dropout, rescale=True
+            )
 
         self.behaviour = _find_behaviour(schema, options.behaviour)
         kinds = len(schema.tables[self.behaviour.key].counts) if self.behaviour else 0

@@ -56,9 +56,10 @@ class BST(TimeAwareModel):
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         heads, uniform = self.options.heads, self.options.attention == "none"
+        dropout = self.options.block_dropout
 
         def block(attention: Any) -> TransformerBlock:
-            return TransformerBlock(attention, None, "leaky_relu", self.options.block_dropout)
+            return TransformerBlock(attention, None, "leaky_relu", dropout, rescale=True)
 
         self.encode_age = TimeBucketEncoding(self.embedding_width)
         self.blocks = [

@@ -33,7 +33,7 @@ class CARNN(LogTimeModel):
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         self.encode_gap = self.new_time_encoding(self.item_width)
-        self.rnn = Recurrent(TimeAwareRNNCell(self.item_width))
+        self.rnn = Recurrent(TimeAwareRNNCell(self.item_width), rescale=True)
 
     def summarize(self, request: Request) -> tf.Tensor:
         clicks = request.clicks

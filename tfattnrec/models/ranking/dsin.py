@@ -78,10 +78,10 @@ class DSIN(TimeAwareModel):
             self.waves = PositionEncoding(width)
         uniform = options.attention == "none"
         self.block = TransformerBlock(
-            SelfAttention(options.heads, scale=width**-0.5, uniform=uniform)
+            SelfAttention(options.heads, scale=width**-0.5, uniform=uniform), rescale=True
         )
         self.lstms = [
-            Recurrent(keras.layers.LSTMCell((width + 1) // 2), reverse)
+            Recurrent(keras.layers.LSTMCell((width + 1) // 2), reverse, rescale=True)
             for reverse in ((False, True) if options.bilstm else ())
         ]
         self.attentions = [opt.new_attention(options) for _ in range(1 + options.bilstm)]

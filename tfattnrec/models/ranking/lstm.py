@@ -26,7 +26,7 @@ class LSTM(HistoryModel):
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
-        self.lstm = Recurrent(keras.layers.LSTMCell(self.item_width))
+        self.lstm = Recurrent(keras.layers.LSTMCell(self.item_width), rescale=True)
 
     def summarize(self, request: Request) -> tf.Tensor:
         return self.lstm(request.clicks).last()
@@ -62,7 +62,7 @@ class LSTMPlusPlus(LogTimeModel):
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
-        self.lstm = Recurrent(keras.layers.LSTMCell(self.item_width))
+        self.lstm = Recurrent(keras.layers.LSTMCell(self.item_width), rescale=True)
         self.attention = opt.new_pooling(self.options)
         self.encode_gap, self.fusion = self.new_time_encoding(1, None), FusionGate()
 

@@ -40,7 +40,7 @@ class RRN(TimeAwareModel):
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
-        self.lstm = Recurrent(keras.layers.LSTMCell(self.item_width))
+        self.lstm = Recurrent(keras.layers.LSTMCell(self.item_width), rescale=True)
 
     def summarize(self, request: Request) -> tf.Tensor:
         clicks = request.clicks

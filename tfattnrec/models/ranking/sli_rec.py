@@ -103,7 +103,9 @@ class SLiRec(LogTimeModel):
         if options.time_gates:
             self.encode_interval, self.encode_span = (self.new_time_encoding(width) for _ in "ds")
         cell = TimeAwareLSTMCell(width) if options.time_gates else keras.layers.LSTMCell(width)
-        self.lstm = Recurrent(ContentAwareCell(cell) if parts.content == "states" else cell)
+        self.lstm = Recurrent(
+            ContentAwareCell(cell) if parts.content == "states" else cell, rescale=True
+        )
         if parts.content:
             self.content_attention = opt.new_attention(options)
         if parts.pools_states:

@@ -34,7 +34,7 @@ class TLSTM(LogTimeModel):
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         self.encode_gap = self.new_time_encoding(self.item_width, "sigmoid")
-        self.lstm = Recurrent(TimeLSTMCell(self.item_width))
+        self.lstm = Recurrent(TimeLSTMCell(self.item_width), rescale=True)
 
     def summarize(self, request: Request) -> tf.Tensor:
         clicks = request.clicks

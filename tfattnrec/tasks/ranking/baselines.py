@@ -11,7 +11,7 @@ PSEUDO_EVENTS = 5
 def baselines(predictions: pd.DataFrame, schema: Schema) -> dict[str, pd.DataFrame]:
     """With labels: `item_rate`, and `counting`, which adds the user's running click rate.
 
-    Without labels: `popularity`, the item's training events against its share of negatives.
+    Without labels: `popularity`, the item's training events against the mean item's.
     """
     events, clicks = (
         np.pad(counts, (FIRST_ID, 0))[predictions["item"]]

@@ -1,0 +1,89 @@
+"""Every choice that a model offers gives a model that trains, and none is without effect."""
+
+import typing
+
+import numpy as np
+import pytest
+from tensorflow import keras
+
+import tfattnrec as ta
+from tfattnrec.tasks.ranking import RankingModel
+from tfattnrec.testing import synthetic_log
+from tfattnrec.testing.checks import assert_differ, assert_every_gradient, assert_same
+
+NUMBERS = {"blocks": 3, "rank": 2, "alpha": 0.3, "heads": 3, "lists": "context,unclicked"}
+
+
+def variants(model):
+    for key, field in model.Options.model_fields.items():
+        if key in RankingModel.Options.model_fields or key == "activation":
+            continue
+        if typing.get_origin(field.annotation) is typing.Literal:
+            values = typing.get_args(field.annotation)
+        else:
+            values = [not field.default] if field.annotation is bool else [NUMBERS.get(key)]
+        yield from ({key: value} for value in values if value not in (None, field.default))
+
+
+@pytest.fixture(scope="module")
+def batch():
+    """Two candidates for each request, and gaps that make several sessions."""
+    log = synthetic_log(users=30, events=12, items=12)
+    log["timestamp"] += 4000 * (log.index // 3)
+    train, _, _ = ta.Events(log, item_features=["category::3"], features=["device"]).split()
+    inputs, labels = next(train.batches(96))
+    for name in ("candidates", "item_counts"):
+        inputs[name] = np.concatenate([inputs[name], inputs[name][::-1]], axis=1)
+    return train.schema, inputs, np.hstack([labels, 1 - labels])
+
+
+def new(model, schema, **options):
+    keras.utils.set_random_seed(0)
+    built = model(schema, embedding_dim=4, **options)
+    built.build()
+    for seed, weight in enumerate(built.trainable_weights):  # Large enough for scorers to differ.
+        weight.assign_add(np.random.default_rng(seed).normal(0, 0.2, weight.shape))
+    return built
+
+
+@pytest.mark.parametrize("model", ta.models.registered(), ids=lambda model: model.registered_name)
+def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model, batch):
+    schema, inputs, labels = batch
+    default = new(model, schema)(inputs)
+    for options in variants(model):
+        variant = new(model, schema, **options)
+        scores, attention = variant(inputs, return_attention=True)
+        assert_differ(scores, default)
+        assert_same(variant(inputs | {"candidates": inputs["candidates"][:, 1:]}), scores[:, 1:])
+        assert all(weights.shape[:2] == scores.shape for weights in attention.values()), options
+        assert_every_gradient(variant, inputs, labels)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [model for model in ta.models.registered() if "attention" in model.Options.model_fields],
+    ids=lambda model: model.registered_name,
+)
+def test_without_attention_the_weights_are_uniform(model, batch):
+    schema, inputs, _ = batch
+    one_session = inputs | {"history_times": np.ones_like(inputs["history_times"])}
+    _, attention = new(model, schema, attention="none")(one_session, return_attention=True)
+    for name in attention.keys() - {"long_term_share"}:
+        weights = np.ma.masked_equal(attention[name], 0)
+        assert weights.count() or name == "history_context", name
+        assert (weights.max(axis=-1) - weights.min(axis=-1)).filled(0).max() < 1e-6, name
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("afm", {"attention": "dot"}, "'additive' or 'none'"),
+        ("dstn", {"lists": "clicks"}, "'clicked', 'unclicked' or 'context'"),
+        ("sli-rec", {"variant": "t-seqrec", "alpha": 0.5}, "only the variant sli-rec"),
+        ("atrank", {"behaviour": "action"}, "Add --history-feature action"),
+        ("fm", {"attention": "none"}, "Unknown setting 'attention'"),
+    ],
+)
+def test_a_choice_that_a_model_lacks_is_refused(name, options, message, batch):
+    with pytest.raises(ta.InputError, match=message):
+        ta.models.get_model(name)(batch[0], **options)
