@@ -41,8 +41,9 @@ class RankingContract:
     # Learning
 
     def test_it_learns_a_taste_that_only_the_history_shows(self, subject: Subject) -> None:
-        results = subject.model.evaluate(subject.test.dataset(1024), return_dict=True, verbose=0)
-        assert results["auc"] > 0.75  # Without the history, 0.56 is the most there is to get.
+        inputs, labels = subject.batch(subject.test, 1024)
+        auc = group_auc(labels.ravel(), subject.model(inputs).numpy().ravel())
+        assert auc > 0.75  # Without the history, 0.56 is the most there is to get.
 
     def test_every_weight_is_trained(self, subject: Subject) -> None:
         for before, weight in zip(

@@ -53,9 +53,10 @@ class FieldModel(RankingModel):
         return list(itertools.combinations(range(len(self.field_names)), 2))
 
     def encode_context(self, request: Request) -> Fields:
+        gain = request.clicks.values.shape[-1] ** 0.5  # A mean of small vectors is smaller still.
         history = {
-            "history_clicks": request.clicks.mean(),
-            "history_non_clicks": request.skips.mean(),
+            "history_clicks": gain * request.clicks.mean(),
+            "history_non_clicks": gain * request.skips.mean(),
             "history_activity": request.activity,
         }
         return self._equally_wide(request.context | history)

@@ -1,0 +1,97 @@
+"""Writes docs/models/NAME.md for each model, from its docstring and its options: `make docs`."""
+
+import inspect
+import json
+import re
+import textwrap
+import typing
+from pathlib import Path
+
+import tfattnrec as ta
+from tfattnrec.tasks import Recommender
+from tfattnrec.tasks.ranking import RankingModel
+
+FOLDER = Path(__file__).parents[1] / "docs/models"
+HEADINGS = ("When to use", "Inputs", "Without times", "Weights", "Departures")
+
+
+def page(model: type[Recommender]) -> str:
+    summary, _, rest = inspect.cleandoc(model.__doc__).partition("\n\n")
+    description, *parts = re.split(rf"^({'|'.join(HEADINGS)}):\n", rest, flags=re.MULTILINE)
+    given = {
+        heading: textwrap.dedent(text).strip()
+        for heading, text in zip(parts[::2], parts[1::2], strict=True)
+    }
+    shared = "It has the [additions that all models share](../keras.md#defaults-and-why)."
+    sections = {
+        "When to use it": given["When to use"],
+        "How it works": re.sub(r"(?m)(^    .*\n)+", fenced, description).strip(),
+        "Inputs": "\n\n".join(filter(None, [inputs(model), given.get("Inputs")])),
+        "Without times": given.get("Without times"),
+        "Options": options(model),
+        "Example": example(model),
+        "Attention weights": given.get("Weights"),
+        "Departures from the paper": "\n\n".join(filter(None, [given.get("Departures"), shared])),
+    }
+    head = (
+        "<!-- `make docs` writes this page from the model's class. -->\n"
+        f"# `{model.registered_name}`\n\n{summary}\n"
+        "See [how it compares](../benchmarks.md#accuracy), or [choose another](README.md).\n"
+    )
+    return head + "".join(f"\n## {name}\n\n{text}\n" for name, text in sections.items() if text)
+
+
+def fenced(block: re.Match[str]) -> str:
+    return f"```text\n{textwrap.dedent(block[0])}```\n"
+
+
+def inputs(model: type[Recommender]) -> str:
+    if not model.needs_history:
+        return (
+            "An item column and any features. A user and a time are optional: with both, the "
+            "history\nis summed up in further fields."
+        )
+    text = "A log with a user (or a session), an item and a time, and any features."
+    if issubclass(model, ta.models.TimeAwareModel):
+        return f"{text} It reads the times,\nso send them in requests."
+    return f"{text} Requests need no times."
+
+
+def options(model: type[Recommender]) -> str:
+    """Those that the model adds, or gives a default of its own."""
+    common = RankingModel.Options.model_fields
+    lines = ["| Option | Default | Meaning |", "|---|---|---|"]
+    for name, field in model.Options.model_fields.items():
+        if name in common and field.default == common[name].default:
+            continue
+        meaning = field.description
+        if typing.get_origin(field.annotation) is typing.Literal:
+            meaning += f" One of {', '.join(f'`{v}`' for v in typing.get_args(field.annotation))}."
+        default = json.dumps(field.default).replace('"', "")
+        lines.append(f"| `{name}` | `{default}` | {meaning} |")
+    return "\n".join(
+        [*lines, "", "It also has the [common options](../configuration.md#model-options)."]
+    )
+
+
+def example(model: type[Recommender]) -> str:
+    name = model.registered_name
+    return (
+        f"```sh\ntfattnrec train clicks.csv --model {name} --label clicked "
+        f"--item-feature category --out runs/{name}\n```\n\n"
+        "```python\nimport tfattnrec as ta\n\n"
+        'events = ta.Events("clicks.csv", label="clicked", item_features=["category"])\n'
+        "train, validation, test = events.split()\n"
+        f"model = ta.models.{model.__name__}(train.schema)\nmodel.compile()\n"
+        "model.fit(train.dataset(1024), validation_data=validation.dataset(1024), epochs=3)\n```"
+    )
+
+
+def pages() -> dict[Path, str]:
+    ours = [m for m in ta.models.registered() if m.__module__.startswith("tfattnrec.")]
+    return {FOLDER / f"{model.registered_name}.md": page(model) for model in ours}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
