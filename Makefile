@@ -1,7 +1,7 @@
 BIN := .venv/bin
 export NO_GCE_CHECK := true
 
-.PHONY: setup demo lint test test-all lock
+.PHONY: setup demo docs lint test test-all lock
 
 setup: .venv/installed
 
@@ -11,6 +11,9 @@ setup: .venv/installed
 
 demo: setup
 	@$(BIN)/tfattnrec demo --root runs/demo
+
+docs: setup
+	$(BIN)/python scripts/model_pages.py
 
 lint: setup
 	$(BIN)/ruff check .

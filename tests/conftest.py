@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 import tfattnrec as ta
-from tfattnrec.protocol import is_per_step
+from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
 
 os.environ["NO_GCE_CHECK"] = "true"
 pytest.register_assert_rewrite("tfattnrec.testing")
@@ -69,6 +69,8 @@ def same_samples():
                 for prefix, request in (("", inputs), ("first_", first)):
                     for name, values in request.items():
                         steps = slice(request["history_length"][row]) if is_per_step(name) else ...
+                        if name == ABOVE:
+                            steps = slice(request[ABOVE_COUNT][row])
                         sample[prefix + name] = values[row][steps]
                 rows.append(sample)
         return sorted(rows, key=lambda s: (s["user"], s["time"], s["candidates"][0], s["label"][0]))

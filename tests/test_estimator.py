@@ -137,7 +137,9 @@ class TestStorage:
         assert loaded.model.options == estimator.model.options
         assert_allclose(loaded.predict(user)["score"], estimator.predict(user)["score"])
 
-    @pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda path: path.name)
+    @pytest.mark.parametrize(
+        "folder", sorted(path.parent for path in STORED.glob("**/run.json")), ids=lambda p: p.name
+    )
     def test_runs_of_every_released_format_still_score_the_same(self, folder):
         rows = pd.read_csv(folder / "rows.csv")
         scored = ta.Estimator.load(folder).predict(rows)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,14 @@ REPOSITORY = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", pytest.param("docs/models.md", marks=pytest.mark.slow)]
+    "page",
+    [
+        "README.md",
+        *(
+            pytest.param(f"docs/{name}.md", marks=pytest.mark.slow)
+            for name in ("keras", "layers", "models/README", "models/sli-rec")
+        ),
+    ],
 )
 def test_a_page(page, log, tmp_path, python):
     clicks = log[:2400].rename(columns={"label": "clicked"})
@@ -34,7 +42,7 @@ def test_a_notebook(path, tmp_path, python):
 def test_links_between_pages_lead_somewhere():
     pages = [
         REPOSITORY / "README.md",
-        *REPOSITORY.glob("docs/*.md"),
+        *REPOSITORY.glob("docs/**/*.md"),
         REPOSITORY / "serving/README.md",
     ]
     links = [
@@ -44,3 +52,12 @@ def test_links_between_pages_lead_somewhere():
     ]
     assert links
     assert [link for link in links if not link.exists()] == []
+
+
+def test_the_models_pages_are_current_and_listed():
+    pages = runpy.run_path(str(REPOSITORY / "scripts/model_pages.py"))["pages"]()
+    index = REPOSITORY / "docs/models/README.md"
+    assert set(index.parent.iterdir()) == {index, *pages}
+    for path, text in pages.items():
+        assert path.read_text() == text, "Run `make docs`."
+        assert f"({path.name})" in index.read_text()

@@ -4,12 +4,18 @@ import typing
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from tensorflow import keras
 
 import tfattnrec as ta
 from tfattnrec.tasks.ranking import RankingModel
 from tfattnrec.testing import synthetic_log
-from tfattnrec.testing.checks import assert_differ, assert_every_gradient, assert_same
+from tfattnrec.testing.checks import (
+    assert_differ,
+    assert_every_gradient,
+    assert_finite_gradients,
+    assert_same,
+)
 
 NUMBERS = {"blocks": 3, "rank": 2, "alpha": 0.3, "heads": 3, "lists": "context,unclicked"}
 
@@ -87,3 +93,16 @@ def test_without_attention_the_weights_are_uniform(model, batch):
 def test_a_choice_that_a_model_lacks_is_refused(name, options, message, batch):
     with pytest.raises(ta.InputError, match=message):
         ta.models.get_model(name)(batch[0], **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ta.models.registered(), ids=lambda model: model.registered_name)
+def test_every_model_computes_in_float16(model, batch):
+    schema, inputs, labels = batch
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    try:
+        half = new(model, schema)
+        assert_finite_gradients(half, inputs, labels)
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+    assert_allclose(half(inputs), half.with_schema(schema)(inputs), atol=0.02)

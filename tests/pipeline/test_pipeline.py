@@ -177,6 +177,34 @@ def test_a_log_without_labels_gets_the_estimators_negatives(log, tmp_path, same_
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model": "sli-rec", "item_features": ["category"]},
+        {"model": "dstn", "item_features": ["category"], "slot": "slot"},
+        {"model": "afm", "user": "none", "time": "none", "features": ["device"]},
+    ],
+    ids=lambda settings: settings["model"],
+)
+def test_other_models_are_evaluated_as_they_were_trained_and_are_pushed(
+    settings, log, tmp_path, same_samples
+):
+    in_pages = log.assign(timestamp=log["timestamp"].groupby(log.index // 3).transform("min"))
+    if settings["model"] == "afm":
+        in_pages["label"] = (log["device"] == "phone") | (log["label"] == 1)
+    in_pages.to_csv(tmp_path / "log.csv", index=False)
+    config = ta.Config().updated({"data": tmp_path / "log.csv", "epochs": 3, **settings})
+    outcome = run_locally(config, tmp_path / "root")
+    assert outcome.pushed.parent.name == settings["model"]
+    labels, scores = evaluator_samples(outcome)
+    assert roc_auc_score(labels, scores) == pytest.approx(outcome.metrics["test"]["auc"], abs=1e-4)
+    assert outcome.slices["all"]["auc"] == pytest.approx(outcome.metrics["test"]["auc"], abs=2e-3)
+    if "slot" in settings:
+        held = ta.Events(in_pages, item_features=["category"], slot="slot").split()
+        same_samples(parts_of(outcome, config)[2], held[2])
+
+
+@pytest.mark.slow
 def test_the_demo(python, tmp_path):
     result = python("-m", "tfattnrec", "demo", cwd=tmp_path)
     assert result.returncode == 0, result.stderr

@@ -1,13 +1,13 @@
 """Attention of a query over a sequence: all but the score, which subclasses supply."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from tfattnrec.backend import keras, serializable, tf
 from tfattnrec.layers.base import Layer, check_choice
 from tfattnrec.layers.mlp import MLP
 from tfattnrec.layers.steps import Steps, width_of, with_rank
 
-Attended = tf.Tensor | tuple[tf.Tensor, Any]
+Attended: TypeAlias = tf.Tensor | tuple[tf.Tensor, Any]
 """A layer's output, and its weights if they were asked for."""
 
 MAX_EXPONENT = 5.0

@@ -159,12 +159,11 @@ class SelfAttention(Heads):
             rows = tf.cumsum(tf.cast(in_class, tf.int32), exclusive=True)
             cells = tf.gather(tf.stack([steps.spread(rows), places], axis=1), own)
             real = tf.sequence_mask(tf.boolean_mask(lengths, in_class))
-            attended = self._attend(
-                *(scatter(cells, take(part, own), real) for part in parts), real
-            )
-            heads.append(tf.gather_nd(attended[0], cells))
+            queries, keys, values = (scatter(cells, take(part, own), real) for part in parts)
+            sums, padded_weights = self._attend(queries, keys, values, real)
+            heads.append(tf.gather_nd(sums, cells))
             if return_weights:
-                weights.append(tf.gather_nd(attended[1], cells))
+                weights.append(tf.gather_nd(padded_weights, cells))
 
         outputs = self._join(tf.ensure_shape(stitch(members, heads), parts[2].shape))
         outputs = steps.with_values(outputs).like(inputs)

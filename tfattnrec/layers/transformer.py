@@ -61,7 +61,7 @@ class TransformerBlock(Layer):
         mask: Any = None,
     ) -> Attended:
         if keys is not None:
-            queries = inputs * self._gain
+            queries = tf.multiply(inputs, self._gain)
             attended, weights = self.attention(queries, self._scaled(keys, key_mask), None, True)
             outputs = self._finish(queries, attended)
             return (outputs, weights) if return_weights else outputs
