@@ -1,7 +1,7 @@
 """Test metrics and training speed of ranking models. See docs/benchmarks.md.
 
 Each finished run is a line of the results file. Runs that it holds already are not repeated, so
-an interrupted benchmark resumes, and several processes can share the work.
+an interrupted benchmark resumes, and processes that are given different models can share a file.
 """
 
 import argparse
@@ -57,9 +57,9 @@ class Speeds(logging.Handler):
             self.epochs.append(record.samples_per_second)
 
 
-def read_runs(results: Path) -> list[dict]:
+def read_runs(results: Path, like: dict) -> list[dict]:
     lines = results.read_text().splitlines() if results.exists() else []
-    return [json.loads(line) for line in lines]
+    return [run for run in map(json.loads, lines) if like.items() <= run.items()]
 
 
 def table(runs: list[dict]) -> str:
@@ -87,6 +87,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help=f"a folder that holds {', '.join(LOGS.values())}")
     parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS)[:2])
     parser.add_argument("--models", nargs="*", default=everything, help="NAME[:OPTION=VALUE]...")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for all models")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--pipeline", type=Path, metavar="ROOT", help="train with TFX, in ROOT")
     parser.add_argument("--results", type=Path, default=Path("runs/accuracy.jsonl"))
@@ -98,19 +99,21 @@ def main() -> None:
     arguments.results.parent.mkdir(parents=True, exist_ok=True)
 
     for log in arguments.logs:
+        protocol = {"log": log, "set": arguments.set}
         for model in arguments.models:
             for seed in arguments.seeds:
                 label = f"{model} (pipeline)" if arguments.pipeline else model
-                key = {"log": log, "model": label, "seed": seed}
-                if any(key.items() <= run.items() for run in read_runs(arguments.results)):
+                key = protocol | {"model": label, "seed": seed}
+                if read_runs(arguments.results, key):
                     continue
                 speeds.epochs.clear()
-                run = key | measure(log, arguments.data, model, seed, arguments.pipeline)
+                full_name = ":".join([model, *arguments.set])
+                run = key | measure(log, arguments.data, full_name, seed, arguments.pipeline)
                 # The fastest epoch is the one that other work on the machine disturbed least.
                 run["samples_per_second"] = max(speeds.epochs)
                 with arguments.results.open("a") as file:
                     file.write(json.dumps(run) + "\n")
-        if runs := [run for run in read_runs(arguments.results) if run["log"] == log]:
+        if runs := read_runs(arguments.results, protocol):
             print(f"\n{log}\n\n{table(runs)}")
 
 

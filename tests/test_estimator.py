@@ -142,7 +142,9 @@ class TestStorage:
     )
     def test_runs_of_every_released_format_still_score_the_same(self, folder):
         rows = pd.read_csv(folder / "rows.csv")
-        scored = ta.Estimator.load(folder).predict(rows)
+        estimator = ta.Estimator.load(folder)
+        estimator.model.run_eagerly = True  # Tracing would take longer than these few rows.
+        scored = estimator.predict(rows)
         assert_allclose(scored["score"], rows["stored_score"], rtol=1e-4)
 
     def test_only_a_run_is_replaced_and_only_on_request(self, estimator, copy):

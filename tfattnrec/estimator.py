@@ -93,7 +93,8 @@ class Estimator:
 
         A row's history is its user's strictly earlier events, among `rows` and in `history`.
         A row without a label has no known outcome, so it joins no other row's history.
-        `user`, `session`, `item`, `time` and `label` name columns that differ from training's.
+        `user`, `session`, `item`, `time`, `label` and `slot` name columns that differ from
+        training's.
         """
         given = read_rows(rows, history, self.model.schema, columns)
         model = self._model_for(given.schema)

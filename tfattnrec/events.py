@@ -43,7 +43,7 @@ class Events:
         samples, config, features = get_task(task).samples, self.config, self.log.features
         tables = range(len(self.log.tables))
         batches = [batch for table in tables for batch in self.survey.events(self.log, table)]
-        events = sort_events(pd.concat(batches, ignore_index=True), features)
+        events = sort_events(pd.concat(batches, ignore_index=True), features, self.log.columns)
         statistics = Statistics.of(events[events["part"] == 0], features)
         schema = fit_schema(self.survey, statistics, config)
         train, validation, test = (

@@ -99,6 +99,13 @@ class TestAttention:
 
         check(layer, weights)
 
+    @pytest.mark.parametrize("normalize", ["softmax", "none", "exp"])
+    def test_a_learned_centre_gets_a_finite_gradient(self, normalize):
+        layer = layers.DotAttention(normalize=normalize, window=1, centre="learned")
+        with tf.GradientTape() as tape:
+            pooled = layer(QUERY, KEYS, MASK)
+        assert 0 < tf.linalg.global_norm(tape.gradient(pooled, layer.weights)) < np.inf
+
     def test_hard_attention_takes_the_best_step_and_the_newest_of_equals(self):
         check(layers.DotAttention(hard=True), lambda q, k: np.eye(len(k))[np.argmax(k @ q)])
         check(layers.UniformAttention(hard=True), lambda q, k: np.eye(len(k))[-1])
@@ -278,12 +285,25 @@ def test_fusion_gate_broadcasts_over_candidates():
     close(outputs, alpha * QUERY + (1 - alpha) * long[:, None])
 
 
+def test_a_layers_dtype_reaches_its_parts():
+    query, keys = QUERY.astype(float), KEYS.astype(float)
+    for kind, inputs in (
+        (layers.AdditiveAttention, (query, keys)),
+        (layers.ActivationUnit, (query, keys)),
+        (layers.MultiHeadAttention, (query, keys)),
+        (layers.BidirectionalBlockAttention, (keys,)),
+    ):
+        layer = kind(dtype="float64")
+        assert {x.dtype for x in (layer(*inputs), *layer.weights)} == {tf.float64}
+
+
 def in_a_users_model():
     history, item = keras.Input([None], dtype="int32"), keras.Input([], dtype="int32")
     sessions, ages = keras.Input([None, None], dtype="int32"), keras.Input([None])
     table = keras.layers.Embedding(20, D, mask_zero=True)
     query, steps = table(item), table(history)
     steps = layers.TransformerBlock(layers.SelfAttention(2, "forward"))(steps)
+    steps = layers.FusionGate()([layers.MultiHeadAttention(2)(steps, steps), steps])
     steps = layers.BidirectionalBlockAttention(2)(steps)
     times = [layers.TimeEncoding(D)(ages), layers.TimeBucketEncoding(D)(ages)]
     steps = layers.Recurrent(layers.TimeAwareLSTMCell(D))((steps, *times))
@@ -302,9 +322,14 @@ def in_a_users_model():
 
 
 @pytest.mark.parametrize(
-    "policy", ["float32", pytest.param("mixed_float16", marks=pytest.mark.slow)]
+    ("policy", "file"),
+    [
+        ("float32", "model.keras"),
+        pytest.param("mixed_float16", "model.h5", marks=pytest.mark.slow),
+        pytest.param("float32", "folder", marks=pytest.mark.slow),
+    ],
 )
-def test_layers_follow_keras_masks_and_train_and_reload_in_a_users_model(policy, tmp_path):
+def test_layers_follow_keras_masks_and_train_and_reload_in_a_users_model(policy, file, tmp_path):
     keras.utils.set_random_seed(0)
     keras.mixed_precision.set_global_policy(policy)
     try:
@@ -316,7 +341,7 @@ def test_layers_follow_keras_masks_and_train_and_reload_in_a_users_model(policy,
     model.compile("adam", "mse")
     assert np.isfinite(model.train_on_batch(inputs, np.ones((3, 1))))
     padded = [x if x.ndim == 1 else np.concatenate([x, 0 * x], axis=-1) for x in inputs]
-    model.save(tmp_path / "model.keras")
-    loaded = keras.models.load_model(tmp_path / "model.keras")
+    model.save(tmp_path / file)
+    loaded = keras.models.load_model(tmp_path / file)
     for found in (model(padded), loaded(inputs)):
         assert_allclose(found, model(inputs), atol=1e-5 if policy == "float32" else 1e-2)

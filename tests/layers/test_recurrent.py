@@ -138,6 +138,11 @@ def test_values_and_gradients_equal_those_of_keras_rnn(reverse):
         assert_allclose(found, wanted, atol=1e-5)
 
 
+def test_a_cell_with_dropout_of_its_own_is_refused():
+    with pytest.raises(ValueError, match="Put a Dropout layer before it"):
+        Recurrent(keras.layers.LSTMCell(U, dropout=0.3))(X)
+
+
 def test_each_candidate_gets_a_recurrence_of_its_own():
     layer, weights = Recurrent(layers.AUGRUCell(U)), expit(normal(4, 5, 3, 1))
     together = layer(Steps.pack((X, weights), MASK)).last()

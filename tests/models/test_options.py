@@ -1,4 +1,4 @@
-"""Every choice that a model offers gives a model that trains, and none is without effect."""
+"""Each choice of architecture gives another model, and one that trains."""
 
 import typing
 
@@ -17,7 +17,19 @@ from tfattnrec.testing.checks import (
     assert_same,
 )
 
-NUMBERS = {"blocks": 3, "rank": 2, "alpha": 0.3, "heads": 3, "lists": "context,unclicked"}
+OTHER_VALUES = {
+    "alpha": 0.3,
+    "blocks": 3,
+    "context_seconds": 5000,
+    "head_units": 3,
+    "heads": 3,
+    "lists": "context,unclicked",
+    "period": 3600,
+    "rank": 2,
+    "session_gap": 60,
+    "time_floor": 600,
+    "time_unit": 60,
+}
 
 
 def variants(model):
@@ -27,7 +39,7 @@ def variants(model):
         if typing.get_origin(field.annotation) is typing.Literal:
             values = typing.get_args(field.annotation)
         else:
-            values = [not field.default] if field.annotation is bool else [NUMBERS.get(key)]
+            values = [not field.default] if field.annotation is bool else [OTHER_VALUES.get(key)]
         yield from ({key: value} for value in values if value not in (None, field.default))
 
 
@@ -36,7 +48,9 @@ def batch():
     """Two candidates for each request, and gaps that make several sessions."""
     log = synthetic_log(users=30, events=12, items=12)
     log["timestamp"] += 4000 * (log.index // 3)
-    train, _, _ = ta.Events(log, item_features=["category::3"], features=["device"]).split()
+    train, _, _ = ta.Events(
+        log, item_features=["category::3"], features=["device"], history_features=["dwell"]
+    ).split()
     inputs, labels = next(train.batches(96))
     for name in ("candidates", "item_counts"):
         inputs[name] = np.concatenate([inputs[name], inputs[name][::-1]], axis=1)

@@ -63,6 +63,27 @@ def test_the_list_holds_the_higher_slots_even_across_chunks(pages, monkeypatch):
         assert sorted(ids[above[:count]]) == sorted(page["item_id"].astype(str))
 
 
+def test_a_list_cut_inside_a_tied_slot_depends_on_neither_outcomes_nor_chunks(pages, monkeypatch):
+    grid = pages[pages["user_id"] < 10].assign(rank=lambda log: log["rank"] // 4)
+
+    def above(log):
+        train, _, _ = ta.Events(log, slot="rank", history_length=2).split()
+        return next(train.batches(len(train)))[0]["items_above"]
+
+    expected = above(grid)
+    assert expected.shape[1] == 2
+    assert np.array_equal(above(grid.assign(label=~grid["label"])), expected)
+    monkeypatch.setattr(chunks, "CHUNK_EVENTS", 3)
+    assert np.array_equal(above(grid), expected)
+
+
+def test_rows_to_score_need_their_slots(dstn, pages):
+    renamed = pages[:200].rename(columns={"rank": "place"})
+    assert_same(dstn.predict(renamed, slot="place")["score"], dstn.predict(pages[:200])["score"])
+    with pytest.raises(ta.InputError, match="no column 'rank'"):
+        dstn.predict(renamed)
+
+
 def test_dstn_learns_from_the_items_above(dstn):
     assert dstn.metrics["test"]["auc"] > 0.97
 

@@ -8,17 +8,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from tfattnrec.data.hashing import hash_text
 from tfattnrec.data.histories import Histories, expand_ranges, run_starts
-from tfattnrec.schema import EVENT_SCOPES, Feature
+from tfattnrec.schema import EVENT_SCOPES, Columns, Feature
 
 CHUNK_EVENTS = 512
 
 
-def sort_events(events: pd.DataFrame, features: Sequence[Feature]) -> pd.DataFrame:
+def sort_events(
+    events: pd.DataFrame, features: Sequence[Feature], columns: Columns
+) -> pd.DataFrame:
     """Sort by group, time and slot. Content breaks ties, so the order of rows never matters."""
     hashable = [f.key for f in features if f.scope in EVENT_SCOPES and f.kind != "vector"]
     content = pd.util.hash_pandas_object(events[["item", "label", *hashable]], index=False)
-    order = np.lexsort((content, events["page_slot"], events["time"], events["group"]))
+    # Within a slot, the item decides first, so that outcomes cannot change what stands above.
+    page = [hash_text(events["item"]), events["page_slot"]] if columns.slot else []
+    order = np.lexsort((content, *page, events["time"], events["group"]))
     return events.iloc[order].reset_index(drop=True)
 
 
@@ -47,8 +52,11 @@ def make_chunks(events: pd.DataFrame, is_target: np.ndarray, history_length: int
     last = targets[np.append(starts, len(targets))[1:] - 1]
 
     lead_in_ends = (histories.moment_start[opener], histories.moment_start[first], first)
-    page_start = np.maximum(histories.moment_start[first], first - history_length)
-    pairs = [expand_ranges(page_start, last + 1), *map(histories.members, lead_in_ends)]
+    pairs = [expand_ranges(first, last + 1), *map(histories.members, lead_in_ends)]
+    # What stands above the first target's slot, and above the next slot.
+    for end in (run_starts(group, time, events["page_slot"].to_numpy())[first], first):
+        start = np.maximum(histories.moment_start[first], end - history_length)
+        pairs.append(expand_ranges(start, end))
     keys = np.unique(np.concatenate([chunk * len(events) + event for chunk, event in pairs]))
     chunk, event = np.divmod(keys, max(1, len(events)))
 

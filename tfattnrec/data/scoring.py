@@ -78,7 +78,7 @@ def read_rows(
             "These rows have no labels, so they have no histories. Give some with --history."
         )
 
-    events = sort_events(events, schema.features)
+    events = sort_events(events, schema.features, columns)
     return RowsToScore(
         rows=pd.concat([batch for _, batch in given], ignore_index=True),
         chunks=make_chunks(events, events["given"].to_numpy(), schema.history_length),
@@ -89,6 +89,8 @@ def read_rows(
 def _renamed(columns: Columns, names: Mapping[str, str]) -> Columns:
     DataConfig.parse(names)
     changes = {role: names[role] for role in ("user", "item", "time") if role in names}
+    if "slot" in names and columns.slot:
+        changes["slot"] = names["slot"]
     if "session" in names:
         changes.setdefault("user", names["session"])
     label = parse_label(names["label"]) if "label" in names and columns.label else columns.label
@@ -126,7 +128,10 @@ def _past_events(
     table: Table, batch: pd.DataFrame, schema: Schema, columns: Columns
 ) -> pd.DataFrame:
     label = columns.label if _has_labels(table, columns) else None
-    return _events(table, batch, schema, columns.model_copy(update={"label": label}), ())
+    slot = columns.slot and table.find(columns.slot)
+    return _events(
+        table, batch, schema, columns.model_copy(update={"label": label, "slot": slot}), ()
+    )
 
 
 def _events(
@@ -140,8 +145,6 @@ def _events(
     features = schema.of(*EVENT_SCOPES)
     present = [f for f in features if f in needed or table.find(f.column)]
     absent = {f.key: as_column(missing_values(f, len(batch))) for f in features if f not in present}
-    if columns.slot and not table.find(columns.slot):
-        columns = columns.model_copy(update={"slot": None})
     return read_events(table, batch, columns, present, labels_required).assign(**absent)
 
 

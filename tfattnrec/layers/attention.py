@@ -3,7 +3,7 @@
 from typing import Any, Literal, TypeAlias
 
 from tfattnrec.backend import keras, serializable, tf
-from tfattnrec.layers.base import Layer, check_choice
+from tfattnrec.layers.base import Layer, SequenceLayer, check_choice
 from tfattnrec.layers.mlp import MLP
 from tfattnrec.layers.steps import Steps, width_of, with_rank
 
@@ -13,7 +13,7 @@ Attended: TypeAlias = tf.Tensor | tuple[tf.Tensor, Any]
 MAX_EXPONENT = 5.0
 
 
-class Attention(Layer):
+class Attention(SequenceLayer):
     """Scores each key against a query, turns the scores into weights, and sums the values.
 
     No work is done on padding. A subclass writes `scores`.
@@ -60,7 +60,7 @@ class Attention(Layer):
 
     def build(self, query_shape: tf.TensorShape) -> None:
         if self.centre == "learned":
-            self.find_centre = MLP([query_shape[-1]], activation="tanh")
+            self.find_centre = MLP([query_shape[-1]], activation="tanh", dtype=self.dtype_policy)
 
     def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
         """[R, ..., 1], from queries [B, ..., D] and keys whose values broadcast against them."""
@@ -83,7 +83,7 @@ class Attention(Layer):
             weights = self._weights(scores, steps, training)
         else:
             inside, decay = self._locality(query, steps)
-            scores = tf.where(inside, scores, scores.dtype.min)
+            scores = tf.where(inside, scores, 0 if self.normalize == "none" else scores.dtype.min)
             weights = decay * self._weights(scores, steps, training)
         pooled = steps.sum(weights * self._beside(query, values))
         return (pooled, steps.lay_out(tf.squeeze(weights, -1))) if return_weights else pooled

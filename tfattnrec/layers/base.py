@@ -3,13 +3,14 @@
 import inspect
 from typing import Any
 
-from tfattnrec.backend import keras
+from tfattnrec.backend import keras, tf
 
 
 class Layer(keras.layers.Layer):
     """A layer that keeps each constructor argument in an attribute of the same name.
 
-    An argument may be another layer, and may reach a base class through `**kwargs`.
+    An argument may reach a base class through `**kwargs`. It may be another layer, which is stored
+    in the one form that all of Keras' file formats can read.
     """
 
     def get_config(self) -> dict[str, Any]:
@@ -22,7 +23,9 @@ class Layer(keras.layers.Layer):
         }
         common = {"name": self.name, "trainable": self.trainable, "dtype": self.dtype_policy.name}
         return common | {
-            name: keras.layers.serialize(value) if isinstance(value, keras.layers.Layer) else value
+            name: keras.layers.serialize(value, use_legacy_format=True)
+            if isinstance(value, keras.layers.Layer)
+            else value
             for name, value in arguments.items()
         }
 
@@ -33,10 +36,20 @@ class Layer(keras.layers.Layer):
     def from_config(cls, config: dict[str, Any]) -> "Layer":
         return cls(
             **{
-                name: keras.layers.deserialize(value) if isinstance(value, dict) else value
+                name: keras.layers.deserialize(value, use_legacy_format=True)
+                if isinstance(value, dict)
+                else value
                 for name, value in config.items()
             }
         )
+
+
+class SequenceLayer(Layer):
+    """A layer whose output keeps the Keras mask of its first input, if that is a sequence."""
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> tf.Tensor | None:
+        first = tf.nest.flatten(mask)[0]
+        return None if first is None or len(first.shape) < 2 else tf.cast(first, tf.bool)
 
 
 def check_choice(name: str, value: Any, *choices: Any) -> None:

@@ -15,8 +15,8 @@ from tfattnrec.layers.steps import with_rank
 Inputs = tuple[tf.Tensor, ...]
 
 
-def _of_state(units: int) -> keras.layers.Dense:
-    return keras.layers.Dense(units, use_bias=False, kernel_initializer="orthogonal")
+def _of_state(units: int, dtype: Any) -> keras.layers.Dense:
+    return keras.layers.Dense(units, use_bias=False, kernel_initializer="orthogonal", dtype=dtype)
 
 
 class _AttentionGRUCell(Cell):
@@ -31,8 +31,8 @@ class _AttentionGRUCell(Cell):
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(units, **kwargs)
         self._parts = 2 + self.has_update_gate
-        self.of_input = keras.layers.Dense(self._parts * units)
-        self.of_state = _of_state(self._parts * units)
+        self.of_input = keras.layers.Dense(self._parts * units, dtype=self.dtype_policy)
+        self.of_state = _of_state(self._parts * units, dtype=self.dtype_policy)
 
     def prepare(self, inputs: Inputs) -> Inputs:
         x, attention = inputs
@@ -92,9 +92,11 @@ class _TimedLSTMCell(Cell):
         super().__init__(units, **kwargs)
         # The gates are f, i, o and the candidate. As in Keras, the forget gate starts open.
         start = keras.initializers.Constant([1.0] * units + [0.0] * 3 * units)
-        self.of_input = keras.layers.Dense(4 * units, bias_initializer=start)
-        self.of_state = _of_state(4 * units)
-        self.of_times = keras.layers.Dense(units, use_bias=False)
+        self.of_input = keras.layers.Dense(
+            4 * units, bias_initializer=start, dtype=self.dtype_policy
+        )
+        self.of_state = _of_state(4 * units, dtype=self.dtype_policy)
+        self.of_times = keras.layers.Dense(units, use_bias=False, dtype=self.dtype_policy)
 
     def prepare(self, inputs: Inputs) -> Inputs:
         x, *times = inputs
@@ -129,7 +131,10 @@ class TimeAwareLSTMCell(_TimedLSTMCell):
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(units, **kwargs)
-        self.gates = [keras.layers.Dense(units, "sigmoid", bias_initializer="ones") for _ in "ds"]
+        self.gates = [
+            keras.layers.Dense(units, "sigmoid", bias_initializer="ones", dtype=self.dtype_policy)
+            for _ in "ds"
+        ]
 
     def time_gates(self, x: tf.Tensor, *times: tf.Tensor) -> tf.Tensor:
         pairs = zip(self.gates, times, strict=True)
@@ -149,7 +154,7 @@ class TimeLSTMCell(_TimedLSTMCell):
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(units, **kwargs)
-        self.gate = keras.layers.Dense(units)
+        self.gate = keras.layers.Dense(units, dtype=self.dtype_policy)
 
     def time_gates(self, x: tf.Tensor, *times: tf.Tensor) -> tf.Tensor:
         gate = tf.sigmoid(self.gate(x) + times[0])
@@ -162,7 +167,10 @@ class TimeAwareRNNCell(Cell):
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(units, **kwargs)
-        self.of_input, self.of_state = keras.layers.Dense(units), _of_state(units)
+        self.of_input, self.of_state = (
+            keras.layers.Dense(units, dtype=self.dtype_policy),
+            _of_state(units, dtype=self.dtype_policy),
+        )
 
     def prepare(self, inputs: Inputs) -> Inputs:
         x, time = inputs

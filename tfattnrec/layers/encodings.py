@@ -35,7 +35,7 @@ class TimeEncoding(Layer):
     ) -> None:
         super().__init__(autocast=False, **kwargs)  # A day in seconds overflows float16.
         self.units, self.unit, self.floor, self.activation = units, unit, floor, activation
-        self.dense = keras.layers.Dense(units, activation)
+        self.dense = keras.layers.Dense(units, activation, dtype=self.dtype_policy)
 
     def call(self, elapsed: tf.Tensor) -> tf.Tensor:
         elapsed = tf.cast(elapsed, tf.float32)
@@ -95,7 +95,7 @@ class TimeBucketEncoding(Layer):
     def __init__(self, units: int, unit: float = 60.0, buckets: int = 24, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
         self.units, self.unit, self.buckets = units, unit, buckets
-        self.table = PositionEncoding(units, 2 * buckets)
+        self.table = PositionEncoding(units, 2 * buckets, dtype=self.dtype_policy)
 
     def call(self, elapsed: tf.Tensor, recency: tf.Tensor | int = 0) -> tf.Tensor:
         elapsed, recency = (tf.cast(value, tf.float64) for value in (elapsed, recency))

@@ -5,13 +5,13 @@ from typing import Any
 
 from tfattnrec.backend import serializable, tf
 from tfattnrec.layers.attention import Attended
-from tfattnrec.layers.base import Layer
+from tfattnrec.layers.base import SequenceLayer
 from tfattnrec.layers.mlp import MLP
 from tfattnrec.layers.steps import with_rank
 
 
 @serializable
-class FusionGate(Layer):
+class FusionGate(SequenceLayer):
     """The adaptive fusion of Yu et al. (2019).
 
         alpha = sigmoid(w . [first, second, others] + b)
@@ -30,7 +30,7 @@ class FusionGate(Layer):
         self.per_unit = per_unit
 
     def build(self, input_shape: Sequence[tf.TensorShape]) -> None:
-        self.gate = MLP([], input_shape[0][-1] if self.per_unit else 1)
+        self.gate = MLP([], input_shape[0][-1] if self.per_unit else 1, dtype=self.dtype_policy)
 
     def call(self, inputs: Sequence[tf.Tensor], return_weights: bool = False) -> Attended:
         alpha = tf.sigmoid(self.gate(inputs))

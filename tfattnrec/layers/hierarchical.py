@@ -4,7 +4,7 @@ from typing import Any
 
 from tfattnrec.backend import keras, serializable, tf
 from tfattnrec.layers.attention import Attended, Attention, AttentionPooling
-from tfattnrec.layers.base import Layer
+from tfattnrec.layers.base import Layer, SequenceLayer
 from tfattnrec.layers.fusion import FusionGate
 from tfattnrec.layers.multi_head import SelfAttention
 from tfattnrec.layers.scorers import AdditiveAttention
@@ -50,7 +50,7 @@ class HierarchicalAttention(Layer):
 
 
 @serializable
-class BidirectionalBlockAttention(Layer):
+class BidirectionalBlockAttention(SequenceLayer):
     """Self-attention for long sequences, after Shen et al. (2018): within blocks, then across them.
 
     In each of the two directions, with steps x:
@@ -78,8 +78,10 @@ class BidirectionalBlockAttention(Layer):
 
     def __init__(self, block_size: int = 8, heads: int = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.block_size, self.heads, self.supports_masking = block_size, heads, True
-        self.directions = [_BlockAttention(heads, way) for way in ("forward", "backward")]
+        self.block_size, self.heads = block_size, heads
+        self.directions = [
+            _BlockAttention(heads, way, dtype=self.dtype_policy) for way in ("forward", "backward")
+        ]
 
     def call(
         self, inputs: tf.Tensor | Steps, mask: Any = None, return_weights: bool = False
@@ -100,12 +102,18 @@ class _BlockAttention(Layer):
     def __init__(self, heads: int, direction: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.heads, self.direction = heads, direction
-        self.within, self.across = (SelfAttention(heads, direction) for _ in range(2))
-        self.pool = AttentionPooling(AdditiveAttention())
-        self.block_gate, self.step_gate = (FusionGate(per_unit=True) for _ in range(2))
+        self.within, self.across = (
+            SelfAttention(heads, direction, dtype=self.dtype_policy) for _ in range(2)
+        )
+        self.pool = AttentionPooling(
+            AdditiveAttention(dtype=self.dtype_policy), dtype=self.dtype_policy
+        )
+        self.block_gate, self.step_gate = (
+            FusionGate(per_unit=True, dtype=self.dtype_policy) for _ in range(2)
+        )
 
     def build(self, members_shape: Steps) -> None:
-        self.combine = keras.layers.Dense(width_of(members_shape), "relu")
+        self.combine = keras.layers.Dense(width_of(members_shape), "relu", dtype=self.dtype_policy)
 
     def call(self, members: Steps, blocks: Steps) -> tuple[tf.Tensor, Steps, Steps]:
         local, within = self.within(members, return_weights=True)

@@ -11,17 +11,20 @@ from tfattnrec.layers.dice import Dice
 
 
 def layers_after_first(
-    units: Sequence[int], activation: str, dropout: float = 0.0
+    units: Sequence[int], activation: str, dropout: float = 0.0, dtype: Any = None
 ) -> list[keras.layers.Layer]:
     """All of a network with these widths but its first linear step, which callers split up."""
     activations = {"dice": Dice, "prelu": keras.layers.PReLU}
+    new_activation = activations.get(
+        activation, functools.partial(keras.layers.Activation, activation)
+    )
     return [
         layer
         for width in units[1:]
         for layer in (
-            activations.get(activation, lambda: keras.layers.Activation(activation))(),
-            keras.layers.Dropout(dropout),
-            keras.layers.Dense(width),
+            new_activation(dtype=dtype),
+            keras.layers.Dropout(dropout, dtype=dtype),
+            keras.layers.Dense(width, dtype=dtype),
         )
     ]
 
@@ -57,7 +60,9 @@ class MLP(Layer):
         super().__init__(**kwargs)
         self.hidden_units, self.output_units = tuple(hidden_units), output_units
         self.activation, self.dropout = activation, dropout
-        self.stack = layers_after_first([*hidden_units, output_units], activation, dropout)
+        self.stack = layers_after_first(
+            [*hidden_units, output_units], activation, dropout, self.dtype_policy
+        )
 
     def build(self, input_shape: Any) -> None:
         shapes = input_shape if isinstance(input_shape, list | tuple) else [input_shape]

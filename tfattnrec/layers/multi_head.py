@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from tfattnrec.backend import keras, serializable, tf
 from tfattnrec.layers.attention import Attended
-from tfattnrec.layers.base import Layer, check_choice
+from tfattnrec.layers.base import SequenceLayer, check_choice
 from tfattnrec.layers.mlp import run_stack
 from tfattnrec.layers.scorers import DotAttention, UniformAttention
 from tfattnrec.layers.steps import Steps, partition, scatter, stitch, take, width_of, with_rank
@@ -18,7 +18,7 @@ LENGTH_CLASSES = (4, 16)
 """Self-attention costs the square of a length, so short rows are padded apart from long ones."""
 
 
-class Heads(Layer):
+class Heads(SequenceLayer):
     """`[head_1, ..., head_H] Wo + b`, with `head = softmax(scale * Q K^T) V`.
 
     Args:
@@ -49,13 +49,17 @@ class Heads(Layer):
         self._units = self.head_units or math.ceil(width / self.heads)
 
         def projection(use_bias: bool = True) -> keras.layers.Dense:
-            return keras.layers.Dense(self.heads * self._units, self.activation, use_bias)
+            return keras.layers.Dense(
+                self.heads * self._units, self.activation, use_bias, dtype=self.dtype_policy
+            )
 
-        # A bias on the keys would add the same to all of a query's scores.
+        # Without an activation, a bias on the keys would add the same to all of a query's scores.
         self.of_query = None if self.uniform else projection()
         self.of_key = None if self.uniform else projection(use_bias=False)
         self.of_value = projection()
-        self.to_output = [keras.layers.Dense(width)] if self.project_output else []
+        self.to_output = (
+            [keras.layers.Dense(width, dtype=self.dtype_policy)] if self.project_output else []
+        )
 
     def _split(self, projection: keras.layers.Dense | None, inputs: tf.Tensor) -> tf.Tensor:
         """[..., D] to [..., H, U], or to zeros [..., H, 1] without a projection."""
@@ -92,7 +96,11 @@ class MultiHeadAttention(Heads):
     def __init__(self, heads: int = 1, include_query: bool = False, **kwargs: Any) -> None:
         super().__init__(heads, **kwargs)
         self.include_query = include_query
-        self.attention = UniformAttention() if self.uniform else DotAttention()
+        self.attention = (
+            UniformAttention(dtype=self.dtype_policy)
+            if self.uniform
+            else DotAttention(dtype=self.dtype_policy)
+        )
 
     def call(
         self,
@@ -140,7 +148,7 @@ class SelfAttention(Heads):
     ) -> None:
         super().__init__(heads, **kwargs)
         check_choice("direction", direction, None, "forward", "backward")
-        self.direction, self.supports_masking = direction, True
+        self.direction = direction
 
     def call(
         self, inputs: tf.Tensor | Steps, mask: Any = None, return_weights: bool = False

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfattnrec.backend import keras, serializable, tf
-from tfattnrec.layers.base import Layer
+from tfattnrec.layers.base import Layer, SequenceLayer
 from tfattnrec.layers.steps import Steps, take, with_rank
 
 States = Sequence[tf.Tensor]
@@ -38,11 +38,16 @@ class Cell(Layer):
 
 def in_parts(cell: keras.layers.Layer) -> tuple[Any, Any]:
     """`prepare` and `step` for any cell. One of Keras' own has nothing to prepare."""
+    if getattr(cell, "dropout", 0) or getattr(cell, "recurrent_dropout", 0):
+        raise ValueError(
+            "A cell's own dropout keeps one mask for all steps, but rows leave the loop as they "
+            "end. Put a Dropout layer before it instead."
+        )
     return (cell.prepare, cell.step) if isinstance(cell, Cell) else (lambda inputs: inputs, cell)
 
 
 @serializable
-class Recurrent(Layer):
+class Recurrent(SequenceLayer):
     """Like `keras.layers.RNN` with `return_sequences=True`, but it does no work on padding.
 
     Rows are sorted by length, so that each turn of the loop takes only those that still go on.
@@ -67,10 +72,6 @@ class Recurrent(Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.cell, self.reverse, self.rescale = cell, reverse, rescale
-
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        mask = tf.nest.flatten(mask)[0]
-        return None if mask is None or isinstance(inputs, Steps) else tf.cast(mask, tf.bool)
 
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor | Steps:
         steps = Steps.pack(inputs, tf.nest.flatten(mask)[0])

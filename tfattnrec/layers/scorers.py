@@ -58,9 +58,11 @@ class AdditiveAttention(Attention):
     def __init__(self, units: int = 32, activation: str = "tanh", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.units, self.activation = units, activation
-        self.of_key = keras.layers.Dense(units, use_bias=False)
-        self.of_query = keras.layers.Dense(units)
-        self.to_score = keras.layers.Dense(1, use_bias=self.normalize != "softmax")
+        self.of_key = keras.layers.Dense(units, use_bias=False, dtype=self.dtype_policy)
+        self.of_query = keras.layers.Dense(units, dtype=self.dtype_policy)
+        self.to_score = keras.layers.Dense(
+            1, use_bias=self.normalize != "softmax", dtype=self.dtype_policy
+        )
 
     def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
         per_key = run_stack([self.of_key], keys.values)
@@ -86,7 +88,7 @@ class ActivationUnit(Attention):
     ) -> None:
         super().__init__(**{"normalize": "none", **kwargs})
         self.units, self.activation = tuple(units), activation
-        self.stack = layers_after_first([*units, 1], activation)
+        self.stack = layers_after_first([*units, 1], activation, dtype=self.dtype_policy)
         if self.stack:
             self.stack[-1].use_bias = self.normalize != "softmax"  # Which would cancel it.
 

@@ -154,7 +154,7 @@ class Steps(NamedTuple):
 
 def width_of(shape: tf.TensorShape | Steps) -> int:
     """For `build`, where Keras gives the shape of `Steps` as `Steps` of shapes."""
-    return (shape.values if isinstance(shape, Steps) else shape)[-1]
+    return tf.nest.flatten(shape)[0][-1]
 
 
 def with_rank(values: tf.Tensor, rank: int, axis: int = -1) -> tf.Tensor:

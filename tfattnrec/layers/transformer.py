@@ -4,14 +4,14 @@ from typing import Any
 
 from tfattnrec.backend import keras, serializable, tf
 from tfattnrec.layers.attention import Attended
-from tfattnrec.layers.base import Layer
+from tfattnrec.layers.base import SequenceLayer
 from tfattnrec.layers.mlp import MLP
 from tfattnrec.layers.multi_head import Heads
 from tfattnrec.layers.steps import Steps, width_of
 
 
 @serializable
-class TransformerBlock(Layer):
+class TransformerBlock(SequenceLayer):
     """Attention and a feed-forward network, each with a residual and a layer normalisation.
 
         s = LN(x + dropout(attention(x)))
@@ -43,13 +43,16 @@ class TransformerBlock(Layer):
         super().__init__(**kwargs)
         self.attention, self.hidden_units = attention, hidden_units
         self.activation, self.dropout, self.rescale = activation, dropout, rescale
-        self.drop = keras.layers.Dropout(dropout)
-        self.norms = [keras.layers.LayerNormalization(epsilon=1e-6) for _ in range(2)]
-        self.supports_masking = True
+        self.drop = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.norms = [
+            keras.layers.LayerNormalization(epsilon=1e-6, dtype=self.dtype_policy) for _ in range(2)
+        ]
 
     def build(self, input_shape: tf.TensorShape | Steps) -> None:
         width = width_of(input_shape)
-        self.network = MLP([self.hidden_units or width], width, self.activation)
+        self.network = MLP(
+            [self.hidden_units or width], width, self.activation, dtype=self.dtype_policy
+        )
         self._gain = width**0.5 if self.rescale else 1.0
 
     def call(

@@ -84,7 +84,8 @@ class _Job:
                 yield int(bucket), rows
 
     def sort(self, bucket: int, batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
-        return sort_events(pd.concat(list(batches), ignore_index=True), self._survey.features)
+        events = pd.concat(list(batches), ignore_index=True)
+        return sort_events(events, self._survey.features, self._survey.columns)
 
     def chunk(self, events: pd.DataFrame, part: int) -> Iterator[bytes]:
         chunks = part_chunks(events, part, self._config.history_length)

@@ -51,19 +51,19 @@ class Embeddings(keras.layers.Layer):
             if not feature.is_text
         }
         self.drop_ids = IdDropout(id_dropout, UNKNOWN)
-        self._catalogues = _EncodedCatalogues(schema, self._of("user") + self._of("item"))
+        self._catalogues = _EncodedCatalogues(schema, self.of("user") + self.of("item"))
 
     def call(self, inputs: Fields, scope: Scope, training: bool | None = None) -> Fields:
         """The vectors of one scope's features, which `inputs` holds in encoded form."""
-        return {f.key: self._embed(f, inputs[f.key], training) for f in self._of(scope)}
+        return {f.key: self._embed(f, inputs[f.key], training) for f in self.of(scope)}
 
     def look_up(self, rows: tf.Tensor, scope: Scope) -> Fields:
         """The vectors of the users or items at the given catalogue rows."""
         rows = within(rows, FIRST_ID + len(self.schema.catalogue(scope).ids), UNKNOWN)
         columns = self._catalogues.columns
-        return self({f.key: tf.gather(columns[f.key], rows) for f in self._of(scope)}, scope)
+        return self({f.key: tf.gather(columns[f.key], rows) for f in self.of(scope)}, scope)
 
-    def _of(self, scope: Scope) -> list[Feature]:
+    def of(self, scope: Scope) -> list[Feature]:
         return [feature for feature in self.features if feature.scope == scope]
 
     def _embed(self, feature: Feature, encoded: tf.Tensor, training: bool | None) -> tf.Tensor:

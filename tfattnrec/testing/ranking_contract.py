@@ -95,7 +95,11 @@ class RankingContract:
 
     def test_a_long_list_of_candidates_scores_as_its_parts_do(self, subject: Subject) -> None:
         items = [str(number) for number in range(60)]
-        assert_same(subject.rank(["1"], items * 20), np.tile(subject.rank(["1"], items), 20))
+        alone = np.array([subject.rank([click], items) for click in "123"])
+        for copies in (7, 20):  # Two rows fit in a chunk, and then not even one.
+            request = {"history": [["1"], ["2"], ["3"]], "history_length": [1] * 3}
+            lists = {"candidates": [items * copies] * 3, "candidate_count": [60 * copies] * 3}
+            assert_same(subject.call("rank", **request, **lists), np.tile(alone, copies))
 
     def test_a_row_scores_the_same_alone_as_in_a_batch(self, subject: Subject) -> None:
         inputs, _ = subject.batch(subject.test, 100)
@@ -141,6 +145,12 @@ class RankingContract:
         model = subject.model.with_schema(subject.model.schema)
         assert_finite_gradients(model, inputs, labels)
         assert np.isfinite(model(inputs)).all()
+        assert all(np.isfinite(weights).all() for weights in model.get_weights())
+
+    def test_a_replica_that_gets_no_rows_adds_a_finite_loss(self, subject: Subject) -> None:
+        model = subject.model.with_schema(subject.model.schema)
+        model({name: x[:0] for name, x in subject.batch(subject.train)[0].items()}, training=True)
+        assert np.isfinite(model.losses).all()
         assert all(np.isfinite(weights).all() for weights in model.get_weights())
 
     def test_attention_lines_up_with_the_history_and_changes_no_score(

@@ -57,7 +57,8 @@ class ATRank(TimeAwareModel):
 
     Departures:
         - As in its authors' code, the paper's latent spaces are heads of scaled dot attention with
-          a ReLU on Q, K and V, inside residuals and layer normalisations.
+          a ReLU on Q, K and V, inside residuals and layer normalisations. Unlike there, the heads
+          have an output projection, and K has no bias.
         - All kinds of behaviour share one catalogue of items.
         - Ages fall in buckets that double from one minute, not from one day.
         - The logit comes from the shared final network, not from a dot product.

@@ -85,5 +85,6 @@ class NextClickLoss(keras.layers.Layer):
             is_other = tf.not_equal(states.shifted(states.rows, far), states.rows)
             losses = tf.nn.softplus(-positive) + tf.where(is_other, tf.nn.softplus(negative), 0)
             losses = tf.cast(tf.where(states.recency > 0, losses, 0), tf.float32)
-            self.add_loss(self.weight * tf.reduce_mean(states.sum(losses)))
+            rows = tf.maximum(tf.shape(states.mask)[0], 1)  # A replica may get none.
+            self.add_loss(self.weight * tf.reduce_sum(losses) / tf.cast(rows, tf.float32))
         return states

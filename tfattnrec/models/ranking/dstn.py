@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from tfattnrec.backend import tf
+from tfattnrec.errors import InputError
 from tfattnrec.layers import AdditiveAttention, AttentionPooling, Steps, UniformAttention
 from tfattnrec.layers.steps import with_rank
 from tfattnrec.models import options as opt
@@ -69,6 +70,8 @@ class DSTN(TimeAwareModel):
         self.attentions = {
             name: self._new_attention() for name in self.options.lists if name not in lacking
         }
+        if not self.attentions:
+            raise InputError("`lists` names only the unclicked items, but the log has no labels.")
 
     def summarize(self, request: Request) -> dict[str, Steps]:
         context = request.above

@@ -8,7 +8,7 @@ from pydantic import Field
 from tfattnrec.backend import keras, tf
 from tfattnrec.layers.steps import with_rank
 from tfattnrec.models import options as opt
-from tfattnrec.schema import Schema
+from tfattnrec.schema import Feature, Schema
 from tfattnrec.tasks.embeddings import Fields
 from tfattnrec.tasks.ranking import RankingModel, Request
 
@@ -40,9 +40,17 @@ class FieldModel(RankingModel):
         }
 
     @property
+    def reads_history(self) -> bool:
+        return self.options.history and self.schema.columns.has_history
+
+    @property
+    def features(self) -> list[Feature]:
+        return [f for f in super().features if self.reads_history or f.scope != "history"]
+
+    @property
     def field_names(self) -> list[str]:
         names = [feature.key for feature in self.features if feature.scope != "history"]
-        if self.options.history and self.schema.columns.has_history:
+        if self.reads_history:
             names += ["history_clicks", "history_activity"]
             names += [] if self.schema.negatives else ["history_non_clicks"]
         return [*names, "item_counts"]

@@ -18,8 +18,8 @@ class TimeAwareModel(HistoryModel):
     class Options(HistoryModel.Options):
         time_dropout: float = Field(
             0.1,
-            ge=0,
-            le=1,
+            gt=0,
+            lt=1,
             description="The share of training samples without a request time. Half of those "
             "have no history times either.",
         )

@@ -121,7 +121,7 @@ class RequestBuilder(keras.layers.Layer):
         self, items: tf.Tensor, positions: tf.Tensor, inputs: Fields, embeddings: Embeddings
     ) -> tf.Tensor:
         """Add each step's history features to its item's vector, which keeps the width."""
-        features = self.schema.of("history")
+        features = embeddings.of("history")
         if not features:
             return items
         if self.history_projection is None:

@@ -95,20 +95,23 @@ def signatures(model: RankingModel, encoder: Encoder) -> dict[str, Signature]:
 
 
 def _in_chunks(model: RankingModel, inputs: Tensors, per_candidate: list[str]) -> tf.Tensor:
+    """A chunk is some whole rows or, if one row is too long, a part of it."""
     rows, candidates = tf.unstack(tf.shape(inputs["candidates"]))
-    width = tf.maximum(PAIRS_AT_ONCE // tf.maximum(rows, 1), 1)
+    height = tf.maximum(PAIRS_AT_ONCE // tf.maximum(candidates, 1), 1)
 
-    def score_more(start: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        chunk = {name: inputs[name][:, start : start + width] for name in per_candidate}
-        return start + width, tf.concat([scores, model(inputs | chunk, training=False)], axis=1)
+    def score_more(scores: tf.Tensor) -> list[tf.Tensor]:
+        top, left = tf.size(scores) // candidates, tf.size(scores) % candidates
+        chunk = {name: tensor[top : top + height] for name, tensor in inputs.items()}
+        chunk |= {name: chunk[name][:, left : left + PAIRS_AT_ONCE] for name in per_candidate}
+        return [tf.concat([scores, tf.reshape(model(chunk, training=False), [-1])], axis=0)]
 
-    return tf.while_loop(
-        lambda start, _: start < candidates,
+    (scores,) = tf.while_loop(
+        lambda scores: tf.size(scores) < rows * candidates,
         score_more,
-        (0, tf.zeros([rows, 0])),
-        shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, None])),
-        parallel_iterations=1,
-    )[1]
+        [tf.zeros([0])],
+        shape_invariants=[tf.TensorShape([None])],
+    )
+    return tf.reshape(scores, [rows, candidates])
 
 
 def _rank_specs(schema: Schema) -> dict[str, tf.TensorSpec]:

@@ -1,0 +1,54 @@
+user: auto
+item: item_id
+time: auto
+session: auto
+label: auto
+slot: null
+item_features: []
+user_features: []
+features: []
+candidate_features: []
+history_features: []
+history_length: 4
+split:
+- 0.8
+- 0.1
+- 0.1
+min_count: 2
+hash_buckets: {}
+negatives: 4
+negative_sampling: uniform
+seed: 0
+version: 1
+model: atrank
+task: ranking
+data: null
+validation: null
+test: null
+items: null
+users: null
+epochs: 20
+patience: 3
+batch_size: null
+learning_rate: null
+options:
+  embedding_dim: 2
+  hidden_units:
+  - 2
+  heads: 1
+  id_dropout: 0.1
+  regularization: 0.1
+  user_embedding: false
+  label_dropout: 0.15
+  user_dropout: 0.1
+  activation: relu
+  dropout: 0.0
+  time_dropout: 0.1
+  attention: scaled-dot
+  blocks: 1
+  block_dropout: 0.0
+  behaviour: null
+pipeline:
+  min_auc: 0.5
+  max_auc_drop: 0.01
+  beam_args: []
