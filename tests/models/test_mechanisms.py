@@ -168,7 +168,6 @@ CASES = [
 def test_the_mechanism_learns_its_signal(signal, name, twin, settings):
     settings = {"name": name, **settings}
     with_it, without = auc(signal, **settings), auc(signal, **settings | twin)
-    print("RES", signal.__name__, name, twin, round(with_it, 3), round(without, 3))
     assert with_it > 0.85
     assert with_it > without + 0.015
 
