@@ -20,6 +20,7 @@ setup(
         "pydantic>=2.9,<3",
         "python-dateutil>=2.8",
         "pyyaml>=6",
+        "scipy>=1.10",
         "tensorflow>=2.16,<2.22",
         "tensorflow-recommenders>=0.7.7,<0.8",
         "tensorflow-serving-api>=2.16",

@@ -1,8 +1,9 @@
 """The settings that the estimator, the command line and the pipeline share."""
 
+import copy
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
@@ -21,8 +22,9 @@ from pydantic import (
 
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.folders import local_path
+from tfattnrec.protocol import MAX_HISTORY, MAX_K
 
-AUTO = "auto"
+AUTO, LEAVE_ONE_OUT = "auto", "leave-one-out"
 PATH_KEYS = ("data", "validation", "test", "items", "users")
 
 Kind = Literal["categorical", "multi", "numeric", "vector"]
@@ -32,11 +34,24 @@ Column = Annotated[str | None, BeforeValidator(lambda v: None if v in ("none", "
 Share = Annotated[float, Field(gt=0, lt=1)]
 S = TypeVar("S", bound="Settings")
 
+COMMA_SEPARATED = BeforeValidator(
+    lambda value: (
+        [part.strip() for part in str(value).split(",")] if isinstance(value, int | str) else value
+    )
+)
+
 
 class Settings(BaseModel):
     """Frozen values, with unknown keys refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def option(cls, name: str, default: Any) -> Any:
+        """For a subclass: one of these settings with another default."""
+        field = copy.copy(cls.model_fields[name])
+        field.default = default
+        return field
 
     @classmethod
     def parse(cls: type[S], values: Mapping[str, Any]) -> S:
@@ -90,20 +105,26 @@ class DataConfig(Settings):
     features: Features = ()
     candidate_features: Features = ()
     history_features: Features = ()
-    history_length: int = Field(50, gt=0, le=10_000)
-    split: tuple[Share, Share, Share] = (0.8, 0.1, 0.1)
+    history_length: int = Field(50, gt=0, le=MAX_HISTORY)
+    split: tuple[Share, Share, Share] | Literal["leave-one-out"] = (0.8, 0.1, 0.1)
     min_count: PositiveInt = 2
     hash_buckets: dict[str, PositiveInt] = Field(default_factory=dict)
     negatives: int = Field(4, gt=0, le=1000)
     negative_sampling: NegativeSampling = "uniform"
+    k: Annotated[tuple[Annotated[int, Field(gt=0, le=MAX_K)], ...], COMMA_SEPARATED] = Field(
+        (10, 20), min_length=1
+    )
+    exclude_seen: bool | None = None
+    test_negatives: int = Field(0, ge=0, le=1000)
     seed: int = Field(0, ge=0, lt=2**31)
 
-    @field_validator("split")
+    @field_validator("split", mode="wrap")
     @classmethod
-    def _adds_up(cls, split: tuple[float, ...]) -> tuple[float, ...]:
-        if abs(sum(split) - 1) > 1e-6:
-            raise ValueError("the three shares must add up to 1")
-        return split
+    def _adds_up(cls, value: Any, check: Callable[[Any], Any]) -> Any:
+        with suppress(ValidationError):
+            if (split := check(value)) == LEAVE_ONE_OUT or abs(sum(split) - 1) < 1e-6:
+                return split
+        raise ValueError(f"give three shares above 0 that add up to 1, or {LEAVE_ONE_OUT}")
 
 
 class PipelineConfig(Settings):
@@ -111,6 +132,8 @@ class PipelineConfig(Settings):
 
     min_auc: float = Field(0.5, ge=0, le=1)
     max_auc_drop: float = Field(0.01, ge=0, le=1)
+    min_ndcg: float = Field(0.0, ge=0, le=1)
+    max_ndcg_drop: float = Field(0.01, ge=0, le=1)
     beam_args: tuple[str, ...] = ()
 
 

@@ -1,14 +1,17 @@
 """The whole job in one object: DataFrames or files in, DataFrames out."""
 
 import logging
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tfattnrec import runs, training
+from tfattnrec.backend import tf
 from tfattnrec.config import PATH_KEYS, Config, DataConfig
+from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.scoring import read_rows
 from tfattnrec.data.tables import Source
 from tfattnrec.data.writing import with_columns, write_csv
@@ -16,8 +19,15 @@ from tfattnrec.errors import InputError
 from tfattnrec.events import Events
 from tfattnrec.export import publish
 from tfattnrec.folders import PathLike
-from tfattnrec.schema import FIRST_ID, Label, Schema
+from tfattnrec.protocol import DEFAULT_K, as_id, broken_rule
+from tfattnrec.schema import EVENT_SCOPES, Schema
+from tfattnrec.serving.requests import Requests, as_list, recommendations
 from tfattnrec.tasks import Recommender, get_task
+from tfattnrec.tasks.candidates import CandidateSamples
+from tfattnrec.tasks.candidates.lists import top_k_signature
+from tfattnrec.tasks.candidates.raw_inputs import rank_specs
+from tfattnrec.tasks.candidates.signatures import traced
+from tfattnrec.tasks.task import Signature
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +43,8 @@ class Estimator:
 
     Attributes:
         metrics: After `fit`, the content of `metrics.json`.
-        predictions: After `fit`, the test rows with their `label` and `score`.
+        predictions: After `fit`, the test rows with their `label` and `score` or, for a
+            next-item or pairwise model, their `rank` and what was `recommended`.
     """
 
     def __init__(
@@ -52,6 +63,7 @@ class Estimator:
         self.metrics: dict[str, Any] = {}
         self.predictions: pd.DataFrame | None = None
         self._model: Recommender | None = None
+        self._top_k: Signature | None = None
 
     @property
     def model(self) -> Recommender:
@@ -85,7 +97,10 @@ class Estimator:
         paths = {k: None if isinstance(v, pd.DataFrame) else v for k, v in sources.items()}
         self._run_config = self.config.updated(paths).with_absolute_paths()
         self._model, self.metrics = trained.model, trained.metrics
-        self.predictions = self._as_log_rows(trained.predictions, events)
+        self._top_k = None
+        rows = events.log.original_rows(trained.predictions["row"].to_numpy())
+        beside_log_rows = get_task(model_type.task_name).beside_log_rows
+        self.predictions = beside_log_rows(trained.predictions, rows, trained.model.schema)
         return self
 
     def predict(self, rows: Source, history: Source | None = None, **columns: str) -> pd.DataFrame:
@@ -99,11 +114,42 @@ class Estimator:
         given = read_rows(rows, history, self.model.schema, columns)
         model = self._model_for(given.schema)
         # Scoring draws no negatives, whatever training did.
-        samples = get_task(model.task_name).samples(
-            given.schema.model_copy(update={"negatives": 0}), given.chunks
-        )
-        scores = model.predict(samples.dataset(training.MAX_BATCH_SIZE), verbose=0)[:, 0]
+        samples = CandidateSamples(given.schema.model_copy(update={"negatives": 0}), given.chunks)
+        scores = model.predict(samples.dataset(model.batch_size), verbose=0)[:, 0]
         return with_columns(rows if isinstance(rows, pd.DataFrame) else given.rows, score=scores)
+
+    def recommend(
+        self,
+        history: Iterable[Any] = (),
+        user: Any = None,
+        k: int = DEFAULT_K,
+        exclude_seen: bool | None = None,
+        **more: Any,
+    ) -> pd.DataFrame:
+        """The best `k` items, best first, in the columns `item` and `score`.
+
+        The arguments and the answer are those of `serving.Client.recommend` for this model.
+        """
+        model: Any = self.model
+        history = as_list("history", history)
+        if unknown := set(map(as_id, history)).difference(model.shelf.ids):
+            log.warning(
+                "Training never saw %d of the history's items, such as %r.",
+                len(unknown),
+                min(unknown),
+            )
+        if self._top_k is None:
+            encoder = Encoder(model.schema, model.schema.of(*EVENT_SCOPES))
+            signature = top_k_signature(model, encoder, traced(model))
+            function = tf.function(signature.function, [signature.inputs], autograph=False)
+            self._top_k = replace(signature, function=function)
+        requests = Requests(self.config.model, lambda _: rank_specs(model.schema))
+        request = requests.top_k(k, exclude_seen, history=history, user=user, **more)
+        try:
+            outputs = self._top_k.function({**self._top_k.defaults, **request})
+        except tf.errors.InvalidArgumentError as error:
+            raise InputError(broken_rule(error.message)) from None
+        return pd.DataFrame(recommendations(outputs), columns=["item", "score"])
 
     def evaluate(
         self, rows: Source, history: Source | None = None, **columns: str
@@ -112,7 +158,7 @@ class Estimator:
         given = read_rows(rows, history, self.model.schema, columns, labels_required=True)
         task = get_task(self.model.task_name)
         samples = task.samples(given.schema, given.chunks, seed=self.config.seed)
-        return task.measure(task.predict(self._model_for(given.schema), samples))
+        return task.measure(task.predict(self._model_for(given.schema), samples), given.schema)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> Path:
         """Write a run folder, with a SavedModel in `export/`. It appears whole or not at all."""
@@ -133,16 +179,3 @@ class Estimator:
 
     def _model_for(self, schema: Schema) -> Recommender:
         return self.model if schema == self.model.schema else self.model.with_schema(schema)
-
-    def _as_log_rows(self, predictions: pd.DataFrame, events: Events) -> pd.DataFrame:
-        schema, columns = self.model.schema, events.log.columns
-        rows = events.log.original_rows(predictions["row"].to_numpy())
-        if schema.negatives:
-            # The rest of an event's row describes its positive, not the negatives beside it.
-            items = schema.items.id_array()[predictions["item"] - FIRST_ID]
-            rows = rows[[name for name in (columns.user, columns.item, columns.time) if name]]
-            rows = rows.assign(**{columns.item: items})
-        elif columns.label == Label(column="label"):
-            rows = rows.drop(columns="label")
-        scores = predictions["score"].to_numpy(np.float32)
-        return with_columns(rows, label=predictions["label"].to_numpy(), score=scores)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from tfattnrec.config import DataConfig
 from tfattnrec.data.chunks import part_chunks, sort_events
-from tfattnrec.data.fitting import Statistics, fit_schema
+from tfattnrec.data.fitting import Statistics
 from tfattnrec.data.log import Log
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.survey import survey
@@ -39,17 +39,21 @@ class Events:
         self.survey = survey(self.log, self.config)
 
     def split(self, task: str = "ranking") -> tuple[Samples, Samples, Samples]:
-        """The training, validation and test parts. They share a schema, fitted to the first."""
-        samples, config, features = get_task(task).samples, self.config, self.log.features
+        """The training, validation and test parts. They share a schema, fitted to the first.
+
+        `task` is that of the model: `ranking`, `next-item` or `pairwise`.
+        """
+        chosen, config, features = get_task(task), self.config, self.log.features
+        chosen.check(self.log.columns, config)
         tables = range(len(self.log.tables))
         batches = [batch for table in tables for batch in self.survey.events(self.log, table)]
         events = sort_events(pd.concat(batches, ignore_index=True), features, self.log.columns)
         statistics = Statistics.of(events[events["part"] == 0], features)
-        schema = fit_schema(self.survey, statistics, config)
+        schema = chosen.fit_schema(self.survey, statistics, config)
         train, validation, test = (
-            samples(
+            chosen.samples(
                 schema,
-                part_chunks(events, part, config.history_length),
+                part_chunks(events, part, chosen.history_length(config, part)),
                 training=part == 0,
                 seed=config.seed,
             )

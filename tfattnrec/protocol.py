@@ -28,7 +28,10 @@ RANK_INPUTS = {
     "time": ("int64", 1),
     "user": ("string", 1),
 }
-"""The type and the number of axes of each input that every ranking export has."""
+"""The type and the number of axes of each input that every export's `rank` has."""
+
+LIST_INPUTS = {"k": ("int32", 1), "exclude_seen": ("int32", 1)}
+"""What `top_k` takes in place of candidates."""
 
 ABOVE, ABOVE_COUNT = "items_above", "items_above_count"
 PAGE_INPUTS = {ABOVE: ("string", 2), ABOVE_COUNT: ("int32", 1)}
@@ -40,13 +43,16 @@ MAX_SECONDS = 10**11
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 MAX_CANDIDATES = 20_000
+MAX_HISTORY = 10_000
+DEFAULT_K, MAX_K = 10, 1000
+MAX_LISTS = 1024
 MAX_VALUES = 256
 MAX_MESSAGE_BYTES = 64 * 2**20
 
 _RESERVED = re.compile(
     r"(user|item|candidate|history|time|label|score)s?|(history|lead|feature|sample)_.*"
     r"|candidate_count|item_counts|first_request|group|row|grade|given|clicks_only|part|period|chunk|step|since"
-    r"|items_above(_count)?|page_slot|is_target|earlier_(events|clicks)|[^a-z].*"
+    r"|items_above(_count)?|page_slot|is_target|earlier_(events|clicks)|k|exclude_seen|[^a-z].*"
 )
 
 
@@ -61,6 +67,12 @@ def input_name(column: str, per_event: bool = False) -> str:
 def is_per_step(name: str) -> bool:
     """Whether a request's input has a value for each event of the history."""
     return name.partition("_")[0] == "history" and name != "history_length"
+
+
+def broken_rule(error: str) -> str:
+    """Of TensorFlow's long message, only what one of our checks on a request says."""
+    check = re.search(r"assertion failed: \[(.*?)\]", error)
+    return check[1] if check else error
 
 
 def as_id(value: Any) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from tfattnrec.config import Kind, NegativeSampling
-from tfattnrec.protocol import input_name
+from tfattnrec.protocol import MAX_HISTORY, input_name
 
 PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
 """Every embedding table and catalogue starts with a row for padding and one for unknown ids."""
@@ -47,6 +47,8 @@ class Feature(Frozen):
     kind: Kind
     size: int = 1
     """The length of a vector."""
+    parts: int | None = None
+    """The most components, such as image regions, that an item has. Each is one such vector."""
     width: int | None = None
     """The embedding's width, if not the model's `embedding_dim`."""
     table: str | None = None
@@ -65,7 +67,9 @@ class Feature(Frozen):
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one raw value."""
-        return (self.size,) if self.kind == "vector" else ()
+        if self.kind != "vector":
+            return ()
+        return (self.parts, self.size) if self.parts else (self.size,)
 
 
 class Label(Frozen):
@@ -143,10 +147,28 @@ class Catalogue(Frozen):
         return np.array(self.ids, dtype=object)
 
 
+class Protocol(Frozen):
+    """How lists of items are made and judged."""
+
+    k: tuple[int, ...] = (10, 20)
+    """The lengths at which metrics are taken, shortest first."""
+    exclude_seen: bool = False
+    test_negatives: int = 0
+    """How many sampled items a held-out target is ranked against. With 0 it is all items."""
+
+    def history_length(self, of_model: int, training: bool) -> int:
+        """A held-out sample lists more than the model reads, if all of it is to be excluded."""
+        return MAX_HISTORY if self.exclude_seen and not training else of_model
+
+
 class Schema(Frozen):
     """All that is fitted to the data before training. It holds no weights."""
 
     version: Literal[1] = 1
+    task: str = "ranking"
+    protocol: Protocol = Protocol()
+    split: str = "by time"
+    """How the parts were made, in words."""
     columns: Columns
     features: tuple[Feature, ...]
     """These include the user's and the item's id."""
@@ -157,7 +179,7 @@ class Schema(Frozen):
     """The spread of the number that the label is derived from, as grades. Else it is 0."""
     history_length: int
     negatives: int
-    """Negatives drawn for each event of a log without labels, and 0 otherwise."""
+    """Negatives drawn for each click, or 0 if the model learns from real non-clicks."""
     negative_sampling: NegativeSampling
 
     @property

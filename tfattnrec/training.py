@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from tfattnrec.backend import keras, tf
 from tfattnrec.callbacks import AverageWeights, KeepBest
 from tfattnrec.config import Config
+from tfattnrec.data.log import PARTS
 from tfattnrec.data.samples import Samples
 from tfattnrec.errors import InputError, TrainingError, suggest
 from tfattnrec.models import get_model
@@ -23,7 +24,6 @@ from tfattnrec.tasks.recommender import NOT_FINITE
 
 log = logging.getLogger(__name__)
 
-MAX_BATCH_SIZE = 1024
 MIN_STEPS_PER_EPOCH = 50
 _DIVERGED = f"{NOT_FINITE}. Try a lower `learning_rate`."
 
@@ -53,18 +53,22 @@ def train(config: Config, parts: Sequence[Samples]) -> Trained:
     training, validation, test = parts
     model_type = model_class(config)
     task = get_task(model_type.task_name)
+    for name, samples in zip(PARTS, parts, strict=True):
+        if not len(samples):
+            raise InputError(f"The {name} part gives no samples: {samples.requirement}.")
     keras.utils.set_random_seed(config.seed)
     with _strategy().scope():
         model = model_type(training.schema, **config.options)
         model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
 
-    best = KeepBest(f"val_{task.monitor}", config.patience, "min")
+    judged = model.validation
+    best = KeepBest(f"val_{judged.metric}", config.patience, judged.best)
     try:
         history = model.fit(
-            training.dataset(config.batch_size or _batch_size(len(training))),
-            validation_data=validation.dataset(MAX_BATCH_SIZE),
+            training.dataset(config.batch_size or _batch_size(len(training), model.batch_size)),
+            validation_data=validation.thinned(judged.samples).dataset(judged.batch_size),
             epochs=config.epochs,
-            callbacks=[AverageWeights(), best, _Progress(len(training))],
+            callbacks=[AverageWeights(), best, _Progress(len(training), judged.metric)],
             verbose=0,
         ).history
     except tf.errors.InvalidArgumentError as error:
@@ -75,14 +79,16 @@ def train(config: Config, parts: Sequence[Samples]) -> Trained:
         raise TrainingError(_DIVERGED)
     log.info("Keeping epoch %d, which was best on the validation part.", best.epoch + 1)
 
-    model = model.with_schema(model.schema)
+    schema = model.schema
+    model = model.with_schema(schema)
     predictions = task.predict(model, test)
-    baselines = task.baselines(predictions, model.schema)
+    baselines = task.baselines(predictions, training, test)
     epochs = pd.DataFrame(history).astype(object).replace({np.nan: None}).to_dict("records")
     metrics = {
-        "validation": task.measure(task.predict(model, validation)),
-        "test": task.measure(predictions),
-        "baselines": {name: task.measure(rows) for name, rows in baselines.items()},
+        "validation": task.measure(task.predict(model, validation), schema),
+        "test": task.measure(predictions, schema),
+        **task.details(predictions, schema),
+        "baselines": {name: task.measure(rows, schema) for name, rows in baselines.items()},
         "training": {"samples": len(training), "best_epoch": best.epoch + 1, "epochs": epochs},
     }
     return Trained(model, metrics, predictions)
@@ -95,18 +101,18 @@ def _strategy() -> tf.distribute.Strategy:
     return tf.distribute.get_strategy()
 
 
-def _batch_size(samples: int) -> int:
+def _batch_size(samples: int, largest: int) -> int:
     """A small log needs small batches, or an epoch has too few steps to learn anything."""
     fitting = 2 ** int(math.log2(max(1, samples / MIN_STEPS_PER_EPOCH)))
-    return min(max(fitting, 32), MAX_BATCH_SIZE)
+    return min(max(fitting, 32), largest)
 
 
 class _Progress(keras.callbacks.Callback):
     """A line for each epoch and, on a terminal, a bar. Both go to standard error."""
 
-    def __init__(self, samples: int) -> None:
+    def __init__(self, samples: int, metric: str) -> None:
         super().__init__()
-        self._samples = samples
+        self._samples, self._metric = samples, metric
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
         self._start = time.monotonic()
@@ -125,10 +131,11 @@ class _Progress(keras.callbacks.Callback):
         self._bar.close()
         speed = round(self._samples / self._training_seconds)
         log.info(
-            "Epoch %d: training loss %.4f, validation loss %.4f (%.0f s, %s samples a second)",
+            "Epoch %d: training loss %.4f, validation %s %.4f (%.0f s, %s samples a second)",
             epoch + 1,
             logs["loss"],
-            logs["val_loss"],
+            self._metric.replace("_", " "),
+            logs[f"val_{self._metric}"],
             time.monotonic() - self._start,
             f"{speed:,}",
             extra={"samples_per_second": speed},

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tfattnrec as ta
 from tfattnrec.schema import FIRST_ID, UNKNOWN
-from tfattnrec.tasks.ranking.priors import ItemPrior, activity
+from tfattnrec.tasks.candidates.priors import ItemPrior, activity
 
 
 def schema_of(label):

@@ -11,7 +11,7 @@ from tensorflow import keras
 import tfattnrec as ta
 from tfattnrec.layers import Steps
 from tfattnrec.models.ranking.dien import NextClickLoss
-from tfattnrec.tasks.ranking.times import Times
+from tfattnrec.tasks.candidates.times import Times
 from tfattnrec.testing.checks import assert_differ, assert_same
 
 NOW, HOUR, DAY = 1_700_000_000, 3600, 86_400

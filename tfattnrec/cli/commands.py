@@ -1,5 +1,6 @@
 """The commands."""
 
+import csv
 import inspect
 import json
 import signal
@@ -12,6 +13,7 @@ import click
 from tfattnrec.cli.console import Commands, echo_figures, echo_metrics, echo_table, set_up_progress
 from tfattnrec.cli.options import to_config, training_options
 from tfattnrec.errors import TrainingError, require_extra
+from tfattnrec.protocol import DEFAULT_K
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -91,6 +93,39 @@ def predict(run: str, data: str, history: str | None, **columns: str | None) -> 
 
     given = {role: name for role, name in columns.items() if name}
     write_csv(Estimator.load(run).predict(data, history, **given), sys.stdout)
+
+
+@main.command()
+@click.argument("run")
+@click.option("--history", default="", metavar="A,B,C", help="The user's clicks, oldest first.")
+@click.option("--user", metavar="ID", help="The user's id, if known.")
+@click.option("-k", type=int, default=DEFAULT_K, show_default=True, help="How many items.")
+@click.option(
+    "--exclude-seen/--include-seen",
+    default=None,
+    help="Whether the items of --history are left out.  [default: as in training]",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, not CSV.")
+def recommend(run: str, history: str, as_json: bool, **request: Any) -> None:
+    """Print the best items for one user.
+
+    --history is one line of CSV, so an id with a comma goes in double quotes.
+    """
+    from tfattnrec.data.writing import write_csv
+    from tfattnrec.estimator import Estimator
+
+    items = [
+        cell
+        for row in csv.reader(history.splitlines(), skipinitialspace=True)
+        for cell in row
+        if cell.strip()
+    ]
+    estimator = Estimator.load(run)
+    best = estimator.recommend(items, **request)
+    if as_json:
+        click.echo(json.dumps(best.to_dict("records"), indent=2))
+    else:
+        write_csv(best, sys.stdout)
 
 
 @main.command()

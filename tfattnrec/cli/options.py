@@ -44,7 +44,7 @@ _OPTIONS = [
     click.option("--test", metavar="FILE", help="[default: cut from DATA by time]"),
     click.option("--task", metavar="NAME", help="For a model that has several."),
     click.option("--epochs", type=int, metavar="N", help="The most to train.  [default: 20]"),
-    click.option("--batch-size", type=int, metavar="N", help="[default: 1024, less on small logs]"),
+    click.option("--batch-size", type=int, metavar="N", help="[default: by model and size of log]"),
     click.option("--seed", type=int, metavar="N", help="[default: 0]"),
     click.option(
         "--set",

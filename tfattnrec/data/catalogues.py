@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.data import cells
+from tfattnrec.data.components import Components
 from tfattnrec.data.log import as_column, from_column, is_missing, missing_values
 from tfattnrec.data.tables import Table
 from tfattnrec.errors import InputError
@@ -24,6 +25,7 @@ class CatalogueBuilder:
         self._settled: set[Feature] = set()
         self._listed: set[str] = set()
         self._side_table: str | None = None
+        self._components: Components | None = None
 
     def add_side_table(self, tables: Sequence[Table]) -> None:
         """A side table has the last word on its columns, so add it before the log."""
@@ -34,13 +36,18 @@ class CatalogueBuilder:
         self._listed, self._ids = self._ids, set()
         self._side_table = tables[0].name
 
+    def add_components(self, components: Components) -> None:
+        self._components = components
+        ids, values = components.read()
+        self._known[components.feature] = pd.DataFrame({"id": ids, "value": as_column(values)})
+
     def add(self, table: Table, batch: pd.DataFrame) -> None:
         with cells.cells_of(table.name):
             ids = cells.read_ids(batch[table.require(self._id_column)])
             self._ids.update(pd.unique(ids))
             for feature in self._features:
                 name = table.find(feature.column)
-                if name and feature not in self._settled:
+                if name and feature not in self._settled and not feature.parts:
                     values = cells.read_feature(batch[name], feature)
                     rows = {"id": ids, "value": as_column(values), "row": batch.index}
                     stated = pd.DataFrame(rows).assign(table=table.name)[~is_missing(values)]
@@ -53,6 +60,8 @@ class CatalogueBuilder:
                 f"as {min(self._ids)!r}."
             )
         ids = np.array(sorted(self._ids | self._listed), dtype=object)
+        if self._components:
+            self._components.check_size(len(ids))
         values = {self._id.key: ids}
         for feature in self._features:
             values[feature.key] = missing_values(feature, len(ids))

@@ -81,6 +81,7 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
             fitted = {"mean": tuple(mean.tolist()), "std": tuple(std.tolist())}
             features.append(feature.model_copy(update=fitted))
     return Schema(
+        split=survey.split,
         columns=survey.columns,
         features=tuple(features),
         tables=tables,
@@ -88,7 +89,7 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
         items=catalogues["item"],
         grade_std=round(float(np.sqrt(statistics.moments["grade"][1][0])), 3),
         history_length=config.history_length,
-        negatives=0 if survey.columns.label else config.negatives,
+        negatives=config.negatives,
         negative_sampling=config.negative_sampling,
     )
 
@@ -128,6 +129,8 @@ def _table(feature: Feature, counts: pd.Series, min_count: int, buckets: int | N
 
 
 def _moments(values: np.ndarray, weights: np.ndarray) -> Moments:
+    if values.ndim > 2:  # All components of an item are measured as one.
+        values, weights = values.reshape(-1, values.shape[-1]), weights.repeat(values.shape[1])
     values = values.reshape(len(values), -1).astype(np.float64)
     weights = ~np.isnan(values) * weights[:, None]
     values, total = np.nan_to_num(values), np.maximum(weights.sum(axis=0), 1)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tfattnrec.config import AUTO, DataConfig
 from tfattnrec.data import cells, roles
+from tfattnrec.data.components import Components, find_components
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.tables import Source, Table, open_tables
 from tfattnrec.data.times import read_times
@@ -31,6 +32,7 @@ class Log:
     side_tables: dict[Scope, Sequence[Table]]
     columns: Columns
     features: Sequence[Feature]
+    components: Components | None
 
     @classmethod
     def open(
@@ -59,7 +61,8 @@ class Log:
             if source is not None
         }
         columns = roles.find_columns(tables, config)
-        features = roles.find_features(config, columns, tables, side_tables)
+        components = find_components(side_tables.get("item", ()), columns.item)
+        features = roles.find_features(config, columns, tables, side_tables, components)
         if columns.label is None and config.label == AUTO:
             used = [columns.time, *(feature.column for feature in features)]
             roles.check_no_label_is_overlooked(tables, used)
@@ -67,7 +70,7 @@ class Log:
             raise InputError(
                 "Candidate features need a log with labels: a sampled negative has none."
             )
-        return cls(tables, parts, side_tables, columns, features)
+        return cls(tables, parts, side_tables, columns, features, components)
 
     def read(self, number: int) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """One table in batches, each as it was given and as events."""

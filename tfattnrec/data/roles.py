@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tfattnrec.config import AUTO, DataConfig, FeatureConfig
 from tfattnrec.data import cells
+from tfattnrec.data.components import Components
 from tfattnrec.data.feature_types import Declared, with_types
 from tfattnrec.data.tables import Table
 from tfattnrec.data.times import find_clock
@@ -68,6 +69,7 @@ def find_features(
     columns: Columns,
     log: Sequence[Table],
     side_tables: dict[Scope, Sequence[Table]],
+    components: Components | None,
 ) -> list[Feature]:
     """The ids and the declared features, with the types that were not stated worked out."""
     ids: dict[Scope, str | None] = {"user": columns.user, "item": columns.item}
@@ -84,7 +86,12 @@ def find_features(
         if scope == "user" and id_column is None and (settings or side):
             raise InputError("User features need a user column (--user).")
         if side and not settings:
-            skipped = ("", side[0].require(str(id_column)), side[0].find("title"))
+            skipped: tuple[str | None, ...] = (
+                "",
+                side[0].require(str(id_column)),
+                side[0].find("title"),
+            )
+            skipped += components.columns if components and scope == "item" else ()
             settings = [FeatureConfig(name=c) for c in side[0].columns if c not in skipped]
         # Naming the id itself as a feature sets its width.
         own = [s for s in settings if id_column and log[0].find(s.name) == id_column]
@@ -101,7 +108,7 @@ def find_features(
                 )
             column = tables[0].require(setting.name)
             features.append(Declared(column, scope, setting.type, setting.width, tuple(tables)))
-    typed = with_types(features)
+    typed = with_types(features) + ([components.feature] if components else [])
     _check_distinct(typed, columns)
     return typed
 

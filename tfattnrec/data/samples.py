@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,21 @@ import pandas as pd
 from tfattnrec.backend import tf
 from tfattnrec.data.blocks import Block
 from tfattnrec.data.encoding import Encoder, look_up
+from tfattnrec.data.hashing import mix
 from tfattnrec.data.log import from_column
 from tfattnrec.data.records import read_blocks
 from tfattnrec.errors import InputError
 from tfattnrec.schema import EVENT_SCOPES, Schema
 
 Batch = tuple[dict[str, Any], np.ndarray]
+S = TypeVar("S", bound="Samples")
 
 
 class Samples:
     """Holds events, and cuts samples from them a batch at a time. Each task has a subclass."""
+
+    requirement: ClassVar[str] = "every event is one"
+    """What makes an event a sample, for the message that there are none."""
 
     def __init__(
         self,
@@ -33,13 +38,24 @@ class Samples:
     ) -> None:
         """`chunks` is a frame of them, or the names of files of records."""
         self.schema, self.training, self.seed = schema, training, seed
-        self._chunks = chunks
+        self._chunks, self._share = chunks, 1.0
         self._epochs = itertools.count()
         self._encoder = Encoder(schema, schema.of(*EVENT_SCOPES))
 
     def cut(self, block: Block, targets: np.ndarray, epoch: int) -> Batch:
         """The model's inputs and labels for some of a block's targets."""
         raise NotImplementedError
+
+    @classmethod
+    def keeps(cls, block: Block) -> np.ndarray:
+        """Which of a block's targets are samples for this task."""
+        return np.ones(len(block.targets), bool)
+
+    def thinned(self: S, size: int) -> S:
+        """About `size` of the samples, and always the same ones, or all if there are no more."""
+        fewer = type(self)(self.schema, self._chunks, training=self.training, seed=self.seed)
+        fewer._share = size / max(len(self), 1)
+        return fewer if fewer._share < 1 else self
 
     def __len__(self) -> int:
         return self._size
@@ -52,6 +68,8 @@ class Samples:
         """
         if batch_size < 1:
             raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+        if not len(self):
+            raise InputError(f"These events give no samples: {self.requirement}.")
         shuffled = self.training if shuffle is None else shuffle
         signature = tf.nest.map_structure(
             lambda array: tf.TensorSpec([None] * array.ndim, array.dtype),
@@ -102,8 +120,11 @@ class Samples:
         }
         for feature in schema.of(*EVENT_SCOPES):
             values[feature.key] = encoder.array(feature, from_column(chunks[feature.key], feature))
-        has_slots = schema.columns.slot is not None
-        return Block(chunks, values, schema.features, schema.history_length, has_slots)
+        length = schema.protocol.history_length(schema.history_length, self.training)
+        block = Block(chunks, values, schema.features, length, schema.columns.slot is not None)
+        chance = mix(*(block.column(name, block.targets) for name in ("group", "time"))) % 2**20
+        block.targets = block.targets[self.keeps(block) & (chance < self._share * 2**20)]
+        return block
 
 
 def _stack(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -79,9 +79,10 @@ def read_rows(
         )
 
     events = sort_events(events, schema.features, columns)
+    history_length = schema.protocol.history_length(schema.history_length, training=False)
     return RowsToScore(
         rows=pd.concat([batch for _, batch in given], ignore_index=True),
-        chunks=make_chunks(events, events["given"].to_numpy(), schema.history_length),
+        chunks=make_chunks(events, events["given"].to_numpy(), history_length),
         schema=_with_new_ids(schema, columns, past + given),
     )
 

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tfattnrec.config import DataConfig
+from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
+from tfattnrec.data import leave_one_out
 from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.hashing import hash_text, mix
+from tfattnrec.data.leave_one_out import Cuts
 from tfattnrec.data.log import PARTS, ROWS_PER_TABLE, UNASSIGNED, Log, groups_of
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope
@@ -29,27 +31,30 @@ class Survey(Frozen):
     items: Catalogue
     sizes: tuple[int, int, int]
     """Events in the training, validation and test parts."""
+    split: str
+    """How they were made, in words."""
     cutoffs: tuple[int, int]
     """The `order` at which the validation part and the test part begin."""
     periods: tuple[int, ...] = Field(repr=False)
     session_orders: dict[int, int] = Field(repr=False)
     """For a log with positions, the first row of each session."""
+    cuts: Cuts | None = Field(repr=False)
+    """For leave-one-out, each user's held-out clicks."""
     seed: int
 
     def describe(self) -> str:
         users = f"{len(self.users.ids):,} users and " if self.columns.user else ""
-        how = "by time" if self.columns.time else "at random"
         training, validation, test = self.sizes
         lines = [
             f"{sum(self.sizes):,} events of {users}{len(self.items.ids):,} items, split "
-            f"{'by session' if self.columns.positional else how}: {training:,} for training, "
+            f"{self.split}: {training:,} for training, "
             f"{validation:,} for validation, {test:,} for testing."
         ]
         ids = (self.columns.user, self.columns.item)
         if features := [f"{f.column}:{f.kind}" for f in self.features if f.column not in ids]:
             lines.append(f"Features: {', '.join(features)}.")
         if self.columns.label is None:
-            lines.append("There are no labels, so negatives are sampled.")
+            lines.append("There are no labels, so every event counts as a click.")
         return "\n".join(lines)
 
     def place(self, events: pd.DataFrame) -> pd.DataFrame:
@@ -59,6 +64,7 @@ class Survey(Frozen):
         """
         group = _groups(events, self.columns)
         order = _orders(events, group, self.columns, self.session_orders, self.seed)
+        order = order + leave_one_out.offsets(events, group, self.cuts)
         by_cutoffs = np.searchsorted(self.cutoffs, order, side="right")
         return events.assign(
             group=group,
@@ -81,7 +87,12 @@ def survey(log: Log, config: DataConfig) -> Survey:
     }
     for scope, tables in log.side_tables.items():
         builders[scope].add_side_table(tables)
+    if log.components:
+        builders["item"].add_components(log.components)
 
+    cuts = None
+    if config.split == LEAVE_ONE_OUT:
+        cuts = leave_one_out.find_cuts(log, lambda events: _groups(events, log.columns))
     sessions: dict[int, int] = {}
     moments = None
     overlap = _OverlapCheck()
@@ -95,6 +106,7 @@ def survey(log: Log, config: DataConfig) -> Survey:
             elif log.columns.has_history and len(set(log.parts)) > 1:
                 overlap.add(table.name, log.parts[number], events, group)
             order = _orders(events, group, log.columns, sessions, config.seed)
+            order = order + leave_one_out.offsets(events, group, cuts)
             counts = pd.DataFrame({"events": 1, "clicks": events["label"].astype(np.int64)})
             counts = counts.groupby([events["part"].to_numpy(np.int64), order]).sum()
             moments = pd.concat([moments, counts]).groupby(level=[0, 1]).sum()
@@ -104,14 +116,17 @@ def survey(log: Log, config: DataConfig) -> Survey:
     assert moments is not None
 
     to_split = moments.loc[UNASSIGNED, "events"]
-    shares = [0 if part in log.parts else share for part, share in enumerate(config.split)]
-    cutoffs = _quantiles(to_split, np.cumsum(shares)[:2] / sum(shares), distinct=True)
+    if isinstance(config.split, tuple):
+        shares = [0 if part in log.parts else share for part, share in enumerate(config.split)]
+        cutoffs = _quantiles(to_split, np.cumsum(shares)[:2] / sum(shares), distinct=True)
+    else:
+        cutoffs = list(leave_one_out.CUTOFFS)
     given, order = (moments.index.get_level_values(level) for level in (0, 1))
     parts = np.where(given == UNASSIGNED, np.searchsorted(cutoffs, order, side="right"), given)
     totals = moments.groupby(parts).sum().reindex(range(len(PARTS)), fill_value=0)
-    _check_parts(totals, log)
+    _check_parts(totals, log, by_last_clicks=bool(cuts))
     is_clock = log.columns.time and not log.columns.positional
-    if is_clock and order[parts > 0].min() < order[parts == 0].max():
+    if is_clock and not cuts and order[parts > 0].min() < order[parts == 0].max():
         logger.warning(
             "Some held-out events are older than some training events. The model learns from "
             "their future, so its metrics will be better than in production."
@@ -127,11 +142,22 @@ def survey(log: Log, config: DataConfig) -> Survey:
         users=catalogue("user"),
         items=catalogue("item"),
         sizes=tuple(totals["events"].tolist()),
+        split=_in_words(log, by_last_clicks=bool(cuts)),
         cutoffs=(cutoffs[0], cutoffs[1]),
         periods=tuple(sorted(set(_quantiles(training, np.arange(1, PERIODS) / PERIODS)))),
         session_orders=sessions,
+        cuts=cuts,
         seed=config.seed,
     )
+
+
+def _in_words(log: Log, by_last_clicks: bool) -> str:
+    given = [name for part, name in enumerate(PARTS) if part in log.parts]
+    if len(given) == 2:
+        return "as given"
+    how = "by session" if log.columns.positional else "by time" if log.columns.time else "at random"
+    how = LEAVE_ONE_OUT if by_last_clicks else how
+    return f"{how}, with the {given[0]} part as given" if given else how
 
 
 class _OverlapCheck:
@@ -187,7 +213,7 @@ def _quantiles(counts: pd.Series, shares: np.ndarray, distinct: bool = False) ->
     return moments[np.clip(picks, 0, len(counts))].tolist()
 
 
-def _check_parts(totals: pd.DataFrame, log: Log) -> None:
+def _check_parts(totals: pd.DataFrame, log: Log, by_last_clicks: bool) -> None:
     columns, name = log.columns, log.tables[0].name
     if columns.label and totals["clicks"].sum() in (0, totals["events"].sum()):
         raise InputError(
@@ -203,7 +229,8 @@ def _check_parts(totals: pd.DataFrame, log: Log) -> None:
                 f"{name} cannot be split in three, because {cause}. Use a longer log, or give "
                 "the held-out parts with --validation and --test."
             )
-        if columns.label and clicks in (0, events):
+        # Leave-one-out holds out clicks, and only tasks that learn from clicks alone take it.
+        if columns.label and clicks in (0, events) and not (part and by_last_clicks):
             raise InputError(
                 f"{name}: column {columns.label.column!r} gives the label {int(clicks > 0)} in all "
                 f"{events:,} rows of the {part} part, which needs both classes. Use a longer log, "

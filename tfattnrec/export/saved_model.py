@@ -34,6 +34,7 @@ def write_saved_model(model: Recommender, folder: Path) -> None:
     module.weights = list(model.weights)
     module.encoder = Encoder(model.schema, model.schema.of(*EVENT_SCOPES))
     signatures = get_task(model.task_name).signatures(model, module.encoder)
+    module.state = [variable for each in signatures.values() for variable in each.variables]
     tf.saved_model.save(
         module,
         str(folder),
@@ -83,11 +84,12 @@ def _manifest(model: Recommender) -> dict[str, Any]:
     schema = model.schema
     return {
         "version": MANIFEST_VERSION,
-        "model": model.registered_name or type(model).__name__,
+        "model": model.label(),
         "task": model.task_name,
         "options": model.options.model_dump(mode="json"),
         "history_length": schema.history_length,
         "sampled_negatives": schema.negatives,
+        "exclude_seen": schema.protocol.exclude_seen,
         "features": [
             {"input": f.key, "column": f.column, "scope": f.scope, "type": f.kind}
             for f in schema.of(*EVENT_SCOPES)

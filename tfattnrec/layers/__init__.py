@@ -26,6 +26,7 @@ from tfattnrec.layers.scorers import (
     AdditiveAttention,
     BilinearAttention,
     DotAttention,
+    ProductAttention,
     ScaledDotAttention,
     UniformAttention,
 )
@@ -51,6 +52,7 @@ __all__ = [
     "IdDropout",
     "MultiHeadAttention",
     "PositionEncoding",
+    "ProductAttention",
     "Recurrent",
     "RegularizedEmbedding",
     "ScaledDotAttention",

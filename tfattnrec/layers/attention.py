@@ -27,6 +27,8 @@ class Attention(SequenceLayer):
             and multiplies the weight of step i by `exp(-2 (i - p)^2 / window^2)`.
         hard: Put all the weight on one step. Inference takes the best; training samples one, with
             the gradient of the straight-through Gumbel softmax.
+        smoothing: The exponent of the softmax's denominator. Below 1, the weights of a long
+            sequence add up to more than those of a short one.
 
     Call arguments:
         query: [B, D], or [B, N, D] for N queries that share the keys.
@@ -46,6 +48,7 @@ class Attention(SequenceLayer):
         window: int | None = None,
         centre: Literal["last", "learned"] = "last",
         hard: bool = False,
+        smoothing: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -55,8 +58,10 @@ class Attention(SequenceLayer):
             raise ValueError(f"Local attention needs a window of 1 or more, not {window}.")
         if hard and normalize != "softmax":
             raise ValueError(f"Hard attention picks by the softmax, not by {normalize!r}.")
+        if smoothing != 1 and (hard or normalize != "softmax"):
+            raise ValueError("Smoothing applies to a soft softmax only.")
         self.normalize, self.scale, self.hard = normalize, scale, hard
-        self.window, self.centre = window, centre
+        self.window, self.centre, self.smoothing = window, centre, smoothing
 
     def build(self, query_shape: tf.TensorShape) -> None:
         if self.centre == "learned":
@@ -96,6 +101,8 @@ class Attention(SequenceLayer):
             return scores
         if self.normalize == "exp":
             return tf.exp(tf.minimum(scores, MAX_EXPONENT))
+        if self.smoothing != 1:
+            return tf.exp(scores - self.smoothing * steps.log_sum_exp(scores))
         if not self.hard:
             return steps.softmax(scores)
         if training:

@@ -72,6 +72,26 @@ class AdditiveAttention(Attention):
 
 
 @serializable
+class ProductAttention(Attention):
+    """`score = w . activation(W (q * k) + b)`, as in NAIS.
+
+    Args:
+        units: The width of the hidden layer.
+        activation: Any of Keras' activations.
+    """
+
+    def __init__(self, units: int = 32, activation: str = "relu", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units, self.activation = units, activation
+        self.hidden = keras.layers.Dense(units, activation, dtype=self.dtype_policy)
+        self.to_score = keras.layers.Dense(1, use_bias=False, dtype=self.dtype_policy)
+
+    def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
+        check_widths(queries, keys)
+        return run_stack([self.hidden, self.to_score], keys.spread(queries) * keys.values)
+
+
+@serializable
 class ActivationUnit(Attention):
     """DIN's scorer: `score = MLP([q, k, q - k, q * k])`, by default with no softmax.
 

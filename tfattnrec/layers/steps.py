@@ -86,6 +86,11 @@ class Steps(NamedTuple):
         exponentials = tf.exp(scores - tf.stop_gradient(self.largest(scores)))
         return exponentials / self.spread(self.sum(exponentials))
 
+    def log_sum_exp(self, scores: tf.Tensor) -> tf.Tensor:
+        """[R, ...]: for each step, the logarithm of the sum of its row's exponentials."""
+        largest = tf.stop_gradient(self.largest(scores))
+        return largest + tf.math.log(self.spread(self.sum(tf.exp(scores - largest))))
+
     def shifted(self, per_step: tf.Tensor, by: int) -> tf.Tensor:
         """[R, ...]: the value `by` steps on. Past the end of a row, that is another row's."""
         return take(per_step, (self._indices + by) % tf.maximum(tf.size(self._indices), 1))

@@ -1,5 +1,14 @@
 """The models. Each takes a schema and its options: `DIN(train.schema, embedding_dim=16)`."""
 
+from tfattnrec.models.collaborative.acf import ACF
+from tfattnrec.models.collaborative.attentive_music import AttentiveMusic
+from tfattnrec.models.collaborative.bpr_mf import BPRMF
+from tfattnrec.models.collaborative.deepcf_a import DeepCFA
+from tfattnrec.models.collaborative.nais import NAIS
+from tfattnrec.models.next_item.attrec import AttRec
+from tfattnrec.models.next_item.narm import NARM, NARMRanking
+from tfattnrec.models.next_item.sasrec import SASRec
+from tfattnrec.models.next_item.stamp import STAMP, STMO, STMP
 from tfattnrec.models.ranking.afm import AFM
 from tfattnrec.models.ranking.asvd import A2SVD, ASVD
 from tfattnrec.models.ranking.atrank import ATRank
@@ -21,12 +30,14 @@ from tfattnrec.models.ranking.rrn import RRN
 from tfattnrec.models.ranking.sli_rec import SLiRec
 from tfattnrec.models.ranking.t_lstm import TLSTM
 from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
-from tfattnrec.models.registry import get_model, register, registered
+from tfattnrec.models.registry import get_model, register, registered, unique_name
 
 __all__ = [
     "A2SVD",
+    "ACF",
     "AFM",
     "ASVD",
+    "BPRMF",
     "BST",
     "CARNN",
     "DIEN",
@@ -36,18 +47,29 @@ __all__ = [
     "FFM",
     "FM",
     "LSTM",
+    "NAIS",
+    "NARM",
     "RRN",
+    "STAMP",
+    "STMO",
+    "STMP",
     "TLSTM",
     "ATRank",
+    "AttRec",
+    "AttentiveMusic",
     "AutoInt",
     "DCNv2",
+    "DeepCFA",
     "EmbeddingMLP",
     "FieldModel",
     "HistoryModel",
     "LSTMPlusPlus",
+    "NARMRanking",
+    "SASRec",
     "SLiRec",
     "TimeAwareModel",
     "get_model",
     "register",
     "registered",
+    "unique_name",
 ]

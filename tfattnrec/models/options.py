@@ -2,18 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from tfattnrec import layers
+from tfattnrec.config import COMMA_SEPARATED
+from tfattnrec.tasks import Recommender
 
 Activation = Literal["dice", "prelu", "relu", "sigmoid"]
 Scorer = Literal["mlp", "additive", "dot", "scaled-dot", "bilinear", "none"]
 
-COMMA_SEPARATED = BeforeValidator(
-    lambda value: (
-        [part.strip() for part in str(value).split(",")] if isinstance(value, int | str) else value
-    )
-)
 Units = Annotated[tuple[Annotated[int, Field(gt=0, le=16_384)], ...], COMMA_SEPARATED]
 
 
@@ -39,7 +36,7 @@ def dropout(default: float, where: str = "the final network") -> Any:
 
 
 def embedding_dim(default: int) -> Any:
-    return Field(default, gt=0, le=4096, description="The width of an embedding.")
+    return Recommender.Options.option("embedding_dim", default)
 
 
 def heads(default: int) -> Any:
@@ -63,6 +60,8 @@ def new_attention(options: Any, activation: str = "tanh", **arguments: Any) -> l
         return layers.ActivationUnit(units, getattr(options, "activation", "relu"), **arguments)
     if options.attention == "additive":
         return layers.AdditiveAttention(additive_units(options), activation, **arguments)
+    if options.attention == "product":
+        return layers.ProductAttention(additive_units(options), activation, **arguments)
     return {
         "dot": layers.DotAttention,
         "scaled-dot": layers.ScaledDotAttention,

@@ -49,6 +49,12 @@ def get_model(name: str, task: str | None = None) -> type[Recommender]:
     return tasks[task or next(iter(tasks))]
 
 
+def unique_name(model: type[Recommender]) -> str:
+    """The model's name, followed by its task unless the name alone means this class."""
+    name = model.label()
+    return name if get_model(name) is model else f"{name}-{model.task_name}"
+
+
 @functools.cache
 def _load_plugins() -> None:
     """Other packages announce their models as entry points, so no config names code to run."""

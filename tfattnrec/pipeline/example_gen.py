@@ -24,6 +24,7 @@ from tfattnrec.data.survey import Survey, survey
 from tfattnrec.pipeline.evaluator import slice_features
 from tfattnrec.schema import EVENT_SCOPES, FIRST_ID
 from tfattnrec.tasks import get_task
+from tfattnrec.tasks.candidates.samples import raw_samples
 from tfattnrec.training import model_class
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,9 @@ def ExampleGen(
 ) -> None:
     settings = Config.model_validate_json(config)
     event_log = Log.open(config=settings, **{key: getattr(settings, key) for key in PATH_KEYS})
-    model_class(settings).check_columns(event_log.columns)
+    model = model_class(settings)
+    model.check_columns(event_log.columns)
+    get_task(model.task_name).check(event_log.columns, settings)
     surveyed = survey(event_log, settings)
     log.info("%s", textwrap.indent(surveyed.describe(), "  "))
     with tfx.dsl.io.fileio.open(os.path.join(examples.uri, SURVEY_FILE), "wb") as file:
@@ -75,6 +78,7 @@ class _Job:
 
     def __init__(self, config: Config, event_log: Log, surveyed: Survey) -> None:
         self._config, self._log, self._survey = config, event_log, surveyed
+        self._task_name = model_class(config).task_name
         self._item_ids = pd.Index(surveyed.items.id_array())
 
     def read(self, table: int) -> Iterator[tuple[int, pd.DataFrame]]:
@@ -88,7 +92,8 @@ class _Job:
         return sort_events(events, self._survey.features, self._survey.columns)
 
     def chunk(self, events: pd.DataFrame, part: int) -> Iterator[bytes]:
-        chunks = part_chunks(events, part, self._config.history_length)
+        length = get_task(self._task_name).history_length(self._config, part)
+        chunks = part_chunks(events, part, length)
         yield from to_records(chunks, self._survey.features)
 
     def count_items(self, events: pd.DataFrame) -> np.ndarray:
@@ -97,20 +102,22 @@ class _Job:
 
     def sample(self, events: pd.DataFrame, item_events: np.ndarray) -> Iterator[bytes]:
         config, features = self._config, self._survey.features
-        chunks = part_chunks(events, PARTS.index("test"), config.history_length)
+        task, test = get_task(self._task_name), PARTS.index("test")
+        length = task.history_length(config, test)
+        chunks = part_chunks(events, test, length)
         values = {f.key: from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES}
         values["user"] = chunks["user"].to_numpy(object)
         values["item"] = FIRST_ID + self._item_ids.get_indexer(chunks["item"])
-        block = Block(chunks, values, features, config.history_length, config.slot is not None)
+        block = Block(chunks, values, features, length, config.slot is not None)
+        block.targets = block.targets[task.samples.keeps(block)]
         sampler = None
-        if self._survey.columns.label is None:
+        if task.learns_from_labels and self._survey.columns.label is None:
             sampler = NegativeSampler(
                 item_events, config.negatives, config.negative_sampling, config.seed
             )
 
         known = chunks["user"].isin(events.loc[events["part"] == 0, "user"]).to_numpy()
-        task = get_task(model_class(config).task_name)
-        for event, sample in task.raw_samples(block, sampler, self._survey.items):
+        for event, sample in raw_samples(block, sampler, self._survey.items):
             yield to_example(sample | slice_features(len(sample["history"]), known[event]))
 
 

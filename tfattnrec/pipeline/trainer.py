@@ -8,7 +8,6 @@ from tfx import v1 as tfx
 from tfattnrec import runs, training
 from tfattnrec.backend import tf
 from tfattnrec.config import Config
-from tfattnrec.data.fitting import fit_schema
 from tfattnrec.data.log import PARTS
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.survey import Survey
@@ -33,9 +32,10 @@ def read_parts(examples: Path, transform_graph: str, config: Config) -> list[Sam
     survey = Survey.model_validate_json((examples / SURVEY_FILE).read_bytes())
     files = [sorted(map(str, (examples / f"Split-{part}").glob("*.gz"))) for part in PARTS]
     record = next(tf.data.TFRecordDataset(files[0], "GZIP").as_numpy_iterator())
-    schema = fit_schema(survey, read_statistics(transform_graph, survey.features, record), config)
-    samples = get_task(training.model_class(config).task_name).samples
+    task = get_task(training.model_class(config).task_name)
+    statistics = read_statistics(transform_graph, survey.features, record)
+    schema = task.fit_schema(survey, statistics, config)
     return [
-        samples(schema, names, training=part == 0, seed=config.seed)
+        task.samples(schema, names, training=part == 0, seed=config.seed)
         for part, names in enumerate(files)
     ]

@@ -1,10 +1,6 @@
 """Asking a served model, in the development server or in TensorFlow Serving."""
 
-import math
-import numbers
-import re
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any
 
@@ -13,21 +9,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
-from tfattnrec.errors import InputError, suggest
-from tfattnrec.protocol import (
-    ABOVE,
-    ABOVE_COUNT,
-    ABSENT,
-    MAX_MESSAGE_BYTES,
-    PAGE_INPUTS,
-    RANK_INPUTS,
-    as_id,
-    input_name,
-    join_values,
-    microseconds_per_unit,
-)
-
-Time = int | float | datetime | np.datetime64
+from tfattnrec.protocol import DEFAULT_K, MAX_MESSAGE_BYTES, broken_rule
+from tfattnrec.serving.requests import Recommendation, Requests, Time, recommendations
 
 
 class ServingError(RuntimeError):
@@ -53,6 +36,7 @@ class Client:
             address, [("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)]
         )
         self._stub = prediction_service_pb2_grpc.PredictionServiceStub(self._channel)
+        self._requests = Requests(model, self._inputs_with)
 
     def rank(
         self,
@@ -67,7 +51,7 @@ class Client:
         history_features: Mapping[str, Iterable[Any]] | None = None,
         above: Iterable[Any] | None = None,
     ) -> list[float]:
-        """The click probability of each candidate, in the order given.
+        """The score of each candidate, in the order given. A ranking model's is a probability.
 
         Args:
             candidates: Item ids.
@@ -83,46 +67,39 @@ class Client:
             above: For a model trained with slots, the items already placed on this page, from
                 the top down.
         """
-        candidates, history = _as_list("candidates", candidates), _as_list("history", history)
-        if not candidates:
-            return []
-        inputs: dict[str, Any] = {
-            "candidates": [as_id(item) for item in candidates],
-            "candidate_count": len(candidates),
-            "history_length": len(history),
-            "user": as_id(user),
-            "time": ABSENT if time is None else _seconds(time),
-        }
+        request = self._requests.rank(
+            candidates,
+            history=history,
+            user=user,
+            history_labels=history_labels,
+            history_times=history_times,
+            time=time,
+            features=features,
+            history_features=history_features,
+            above=above,
+        )
+        count = request["candidates"].shape[1]
+        return self._predict("rank", request)["scores"][0, :count].tolist() if count else []
 
-        def add_per_event(name: str, values: Any, read: Callable[[Any], Any], filler: Any) -> None:
-            # The server cannot batch an empty tensor, so an empty history is sent one step wide.
-            values = _as_list(name, values, len(history), "history")
-            inputs[name] = [read(value) for value in values] or [filler]
+    def recommend(
+        self,
+        *,
+        history: Iterable[Any] = (),
+        user: Any = None,
+        k: int = DEFAULT_K,
+        exclude_seen: bool | None = None,
+        **more: Any,
+    ) -> list[Recommendation]:
+        """The best items of the whole catalogue, best first, each as `{"item", "score"}`.
 
-        add_per_event("history", history, as_id, "")
-        if history_labels is not None:
-            add_per_event("history_labels", history_labels, _label, 0)
-        if history_times is not None:
-            add_per_event("history_times", history_times, _seconds, 0)
-        if above is not None:
-            if not self._takes(ABOVE):
-                raise InputError(
-                    f"{self.model} was trained without --slot, so it takes no `above`."
-                )
-            above = [as_id(item) for item in _as_list("above", above)]
-            inputs |= {ABOVE: above or [""], ABOVE_COUNT: len(above)}
-        for column, values in (history_features or {}).items():
-            name, spec = self._feature(column, per_event=True)
-            read = _reader(column, spec, axes=2)
-            add_per_event(name, values, read, read(None))
-        for column, value in (features or {}).items():
-            name, spec = self._feature(column, per_event=False)
-            if spec.shape.rank == 1 or spec.shape[1] is not None:
-                inputs[name] = _reader(column, spec, axes=1)(value)
-            else:
-                values = _as_list(column, value, len(candidates), "candidates")
-                inputs[name] = list(map(_reader(column, spec, axes=2), values))
-        return self._predict("rank", inputs)["scores"][0, : len(candidates)].tolist()
+        Args:
+            history, user, **more: As for `rank`.
+            k: How many are wanted. There are fewer only if the catalogue runs out.
+            exclude_seen: Whether to leave out the items of `history`. It defaults to what the
+                model was trained and tested with.
+        """
+        request = self._requests.top_k(k, exclude_seen, history=history, user=user, **more)
+        return recommendations(self._predict("top_k", request))
 
     def close(self) -> None:
         self._channel.close()
@@ -135,7 +112,7 @@ class Client:
 
     @cached_property
     def _inputs(self) -> dict[str, tf.TensorSpec]:
-        """What `rank` takes. Only the server knows whether a 3 is an amount or a category."""
+        """What `rank` takes."""
         request = get_model_metadata_pb2.GetModelMetadataRequest(metadata_field=["signature_def"])
         request.model_spec.name = self.model
         signatures = get_model_metadata_pb2.SignatureDefMap()
@@ -147,25 +124,16 @@ class Client:
             for name, info in signatures.signature_def["rank"].inputs.items()
         }
 
-    def _takes(self, name: str) -> bool:
+    def _inputs_with(self, name: str) -> dict[str, tf.TensorSpec]:
         if name not in self._inputs:
             self.__dict__.pop("_inputs", None)  # A newer version may have gained the input.
-        return name in self._inputs
+        return self._inputs
 
-    def _feature(self, column: str, per_event: bool) -> tuple[str, tf.TensorSpec]:
-        name = input_name(column, per_event)
-        if not self._takes(name):
-            known = [key for key in self._inputs if key not in RANK_INPUTS | PAGE_INPUTS]
-            hint = suggest(name, known) if known else "It takes none."
-            raise InputError(f"{self.model} takes no feature {column!r} in requests. {hint}")
-        return name, self._inputs[name]
-
-    def _predict(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def _predict(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, np.ndarray]:
         request = predict_pb2.PredictRequest()
         request.model_spec.name, request.model_spec.signature_name = self.model, signature
-        for name, value in inputs.items():
-            dtype = RANK_INPUTS[name][0] if name in RANK_INPUTS else self._inputs[name].dtype
-            request.inputs[name].CopyFrom(tf.make_tensor_proto([value], dtype))
+        for name, tensor in inputs.items():
+            request.inputs[name].CopyFrom(tf.make_tensor_proto(tensor))
         outputs = self._call(self._stub.Predict, request).outputs
         return {name: tf.make_ndarray(tensor) for name, tensor in outputs.items()}
 
@@ -173,48 +141,5 @@ class Client:
         try:
             return method(request, timeout=self.timeout)
         except grpc.RpcError as error:
-            check = re.search(r"assertion failed: \[(.*?)\]", error.details())
-            problem = f"{error.code().name}: {check[1] if check else error.details()}"
+            problem = f"{error.code().name}: {broken_rule(error.details())}"
             raise ServingError(f"{self.model} at {self.address}: {problem}", error.code()) from None
-
-
-def _as_list(name: str, values: Any, length: int | None = None, beside: str = "") -> list[Any]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise InputError(f"{name} must be a list, not {values!r}.")
-    values = list(values)
-    if length is not None and len(values) != length:
-        raise InputError(f"{name} has {len(values)} values, but {beside} has {length}.")
-    return values
-
-
-def _label(value: Any) -> int:
-    if value not in (0, 1):
-        raise InputError(f"history_labels must be 0 or 1, not {value!r}.")
-    return int(value)
-
-
-def _seconds(time: Time) -> int:
-    if isinstance(time, datetime):
-        return int(time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp())
-    if isinstance(time, np.datetime64):
-        return int(time.astype("datetime64[s]").astype(np.int64))
-    if not isinstance(time, numbers.Real) or not math.isfinite(time):
-        raise InputError(f"A time must be a Unix time or a datetime, not {time!r}.")
-    return int(float(time) * microseconds_per_unit(time) // 1_000_000)
-
-
-def _reader(column: str, spec: tf.TensorSpec, axes: int) -> Callable[[Any], Any]:
-    """Turns one value of a feature into what its input holds."""
-    shape = tuple(spec.shape[axes:])
-
-    def read(value: Any) -> Any:
-        if spec.dtype == tf.string:
-            return join_values(value)
-        try:
-            array = np.full(shape, np.nan) if value is None else np.array(value, np.float32)
-            return array.reshape(shape).tolist()
-        except (TypeError, ValueError):
-            expected = f"{shape[0]} numbers" if shape else "a number"
-            raise InputError(f"Feature {column!r} must be {expected}, not {value!r}.") from None
-
-    return read

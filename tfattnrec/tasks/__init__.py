@@ -4,8 +4,9 @@ from tfattnrec.errors import InputError, suggest
 from tfattnrec.tasks.ranking import RANKING
 from tfattnrec.tasks.recommender import Recommender, Scores
 from tfattnrec.tasks.task import Task
+from tfattnrec.tasks.top_k import NEXT_ITEM, PAIRWISE
 
-TASKS = {task.name: task for task in (RANKING,)}
+TASKS = {task.name: task for task in (RANKING, NEXT_ITEM, PAIRWISE)}
 
 
 def get_task(name: str) -> Task:

@@ -51,17 +51,24 @@ class Embeddings(keras.layers.Layer):
             if not feature.is_text
         }
         self.drop_ids = IdDropout(id_dropout, UNKNOWN)
-        self._catalogues = _EncodedCatalogues(schema, self.of("user") + self.of("item"))
+        self._catalogues = EncodedCatalogues(schema, self.of("user") + self.of("item"))
 
     def call(self, inputs: Fields, scope: Scope, training: bool | None = None) -> Fields:
         """The vectors of one scope's features, which `inputs` holds in encoded form."""
         return {f.key: self._embed(f, inputs[f.key], training) for f in self.of(scope)}
 
-    def look_up(self, rows: tf.Tensor, scope: Scope) -> Fields:
+    def look_up(self, rows: tf.Tensor, scope: Scope, training: bool | None = None) -> Fields:
         """The vectors of the users or items at the given catalogue rows."""
-        rows = within(rows, FIRST_ID + len(self.schema.catalogue(scope).ids), UNKNOWN)
-        columns = self._catalogues.columns
-        return self({f.key: tf.gather(columns[f.key], rows) for f in self.of(scope)}, scope)
+        encoded = {f.key: self._catalogues.gather(f, rows) for f in self.of(scope)}
+        return self(encoded, scope, training=training)
+
+    def joined(self, rows: tf.Tensor, scope: Scope, training: bool | None = None) -> tf.Tensor:
+        """The same, side by side."""
+        return tf.concat(list(self.look_up(rows, scope, training).values()), axis=-1)
+
+    def has_own_vector(self, rows: tf.Tensor, scope: Scope) -> tf.Tensor:
+        """Whether training saw the ids at these catalogue rows often enough to learn them."""
+        return self._catalogues.gather(self.of(scope)[0], rows) != UNKNOWN
 
     def of(self, scope: Scope) -> list[Feature]:
         return [feature for feature in self.features if feature.scope == scope]
@@ -71,6 +78,8 @@ class Embeddings(keras.layers.Layer):
             return self.tables[str(feature.table)](self.drop_ids(encoded))
         if feature.kind == "multi":
             return self._mean_of_values(feature, encoded, training)
+        if feature.parts:
+            encoded = _mean_of_components(encoded)
         encoded = tf.ensure_shape(encoded, [*encoded.shape[:-1], feature.size])
         missing = tf.math.is_nan(encoded) | self._dropped(encoded, training)
         absent = tf.cast(tf.reduce_all(missing, axis=-1, keepdims=True), encoded.dtype)
@@ -91,14 +100,24 @@ class Embeddings(keras.layers.Layer):
         return tf.random.uniform(tf.shape(cells)[:-1])[..., None] < self.id_dropout
 
 
-class _EncodedCatalogues:
+def _mean_of_components(encoded: tf.Tensor) -> tf.Tensor:
+    """An item without components gets NaN, as a missing vector has."""
+    present = tf.cast(~tf.math.is_nan(encoded), encoded.dtype)
+    return tf.reduce_sum(tf.math.multiply_no_nan(encoded, present), -2) / tf.reduce_sum(present, -2)
+
+
+class EncodedCatalogues:
     """Constants, not weights: they follow from the schema, which may gain items after training."""
 
     def __init__(self, schema: Schema, features: Sequence[Feature]) -> None:
-        self.columns = {}
+        self._columns = {}
         with tf.init_scope():
             encoder = Encoder(schema, features, ids=False)
             for feature in features:
                 raw = schema.catalogue(feature.scope).values(feature)
                 raw = np.concatenate([missing_values(feature, FIRST_ID), raw])
-                self.columns[feature.key] = tf.constant(encoder.array(feature, raw))
+                self._columns[feature.key] = tf.constant(encoder.array(feature, raw))
+
+    def gather(self, feature: Feature, rows: tf.Tensor) -> tf.Tensor:
+        column = self._columns[feature.key]
+        return tf.gather(column, within(rows, column.shape[0], UNKNOWN))

@@ -1,8 +1,9 @@
 """The base of every model: options, building, saving and the Keras training steps."""
 
+import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -28,6 +29,16 @@ class Scores(NamedTuple):
     """
 
 
+class Validation(NamedTuple):
+    """How each epoch is judged."""
+
+    metric: str
+    best: Literal["min", "max"]
+    batch_size: int
+    samples: int = sys.maxsize
+    """The most that it is worth taking the time for."""
+
+
 class Recommender(tfrs.Model):
     """A model of any task. It takes a schema, and the options that its `Options` declare."""
 
@@ -35,6 +46,8 @@ class Recommender(tfrs.Model):
     registered_name: ClassVar[str | None] = None
     needs_history: ClassVar[bool] = False
     learning_rate: ClassVar[float] = 0.003
+    batch_size: ClassVar[int] = 1024
+    """What the estimator trains with, unless the log is small."""
     built: bool
 
     class Options(Settings):
@@ -59,6 +72,11 @@ class Recommender(tfrs.Model):
                 f"Expected a Schema, such as train.schema, not {type(schema).__name__}."
             )
         self.check_columns(schema.columns)
+        if schema.task != self.task_name:
+            raise InputError(
+                f"{self.label()} is a {self.task_name} model, but these samples are for "
+                f"{schema.task}. Make them with events.split({self.task_name!r})."
+            )
         self.schema = schema
         self.options: Any = self.Options.parse(options)
         self.embeddings = self.new_embeddings(self.features)
@@ -68,7 +86,9 @@ class Recommender(tfrs.Model):
     @property
     def features(self) -> list[Feature]:
         """Those of the schema that this model embeds."""
-        unused = () if self.options.user_embedding else self.schema.of("user")[:1]
+        # No request names a session of the training log.
+        learns_users = self.options.user_embedding and not self.schema.columns.positional
+        unused = () if learns_users else self.schema.of("user")[:1]
         return [feature for feature in self.schema.features if feature not in unused]
 
     @property
@@ -83,15 +103,28 @@ class Recommender(tfrs.Model):
         )
 
     @classmethod
+    def label(cls) -> str:
+        return cls.registered_name or cls.__name__
+
+    @classmethod
     def check_columns(cls, columns: Columns) -> None:
         if cls.needs_history and not columns.has_history:
             role, default = ("time", "timestamp") if columns.user else ("user", "user_id")
             raise InputError(
-                f"{cls.registered_name or cls.__name__} needs each user's history, but the log "
+                f"{cls.label()} needs each user's history, but the log "
                 f"has no column {default!r}. Name its {role} column with --{role}."
             )
 
+    @property
+    def item_width(self) -> int:
+        """D, the width of a candidate and of a history step."""
+        return sum(feature.width or self.embedding_width for feature in self.embeddings.of("item"))
+
     # What a task provides, beside `call` and `compute_loss`.
+
+    @property
+    def validation(self) -> Validation:
+        raise NotImplementedError
 
     def example_inputs(self) -> dict[str, tf.Tensor]:
         raise NotImplementedError

@@ -1,17 +1,18 @@
 """What a task gives to the estimator, the export and the pipeline."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from tfattnrec.backend import tf
-from tfattnrec.data.blocks import Arrays, Block
+from tfattnrec.config import DataConfig
 from tfattnrec.data.encoding import Encoder
-from tfattnrec.data.negatives import NegativeSampler
+from tfattnrec.data.fitting import Statistics, fit_schema
 from tfattnrec.data.samples import Samples
-from tfattnrec.schema import Catalogue, Schema
+from tfattnrec.data.survey import Survey
+from tfattnrec.schema import Columns, Protocol, Schema
 
 Metrics = dict[str, float | None]
 
@@ -26,19 +27,48 @@ class Signature:
     """For the inputs that a request may leave out."""
     example: Mapping[str, Any]
     """A valid request, which warms the server up."""
+    variables: Sequence[tf.Variable] = ()
+    """Those that it reads beside the model's weights."""
 
 
 @dataclass(frozen=True)
 class Task:
     name: str
     samples: type[Samples]
-    raw_samples: Callable[[Block, NegativeSampler | None, Catalogue], Iterator[tuple[int, Arrays]]]
-    """A block's samples as the `examples` signature takes them, each beside its event."""
-    monitor: str
-    """The validation metric that decides which epoch is best. Lower is better."""
+    learns_from_labels: bool
+    """Whether non-clicks are samples too. If not, or without labels, negatives are drawn."""
+    excludes_seen: bool
+    """The default of `exclude_seen`."""
+    check: Callable[[Columns, DataConfig], None]
+    """Refuses a log or a setting that the task cannot work with."""
     predict: Callable[[Any, Any], pd.DataFrame]
     """From a model and samples, one row for each prediction."""
-    baselines: Callable[[pd.DataFrame, Schema], dict[str, pd.DataFrame]]
-    """The same rows, as predicted without a model."""
-    measure: Callable[[pd.DataFrame], Metrics]
+    baselines: Callable[[pd.DataFrame, Any, Any], dict[str, pd.DataFrame]]
+    """From those rows, the training samples and the rows' own: the same rows without a model."""
+    measure: Callable[[pd.DataFrame, Schema], Metrics]
+    details: Callable[[pd.DataFrame, Schema], dict[str, Any]]
+    """What else `metrics.json` says of the test part."""
+    beside_log_rows: Callable[[pd.DataFrame, pd.DataFrame, Schema], pd.DataFrame]
+    """From predictions and their rows in the log, the content of `predictions.csv`."""
     signatures: Callable[[Any, Encoder], dict[str, Signature]]
+
+    def protocol(self, config: DataConfig) -> Protocol:
+        given = config.exclude_seen
+        return Protocol(
+            k=tuple(sorted(set(config.k))),
+            exclude_seen=self.excludes_seen if given is None else given,
+            test_negatives=config.test_negatives,
+        )
+
+    def history_length(self, config: DataConfig, part: int) -> int:
+        """How many earlier clicks the samples of a part hold."""
+        return self.protocol(config).history_length(config.history_length, training=part == 0)
+
+    def fit_schema(self, survey: Survey, statistics: Statistics, config: DataConfig) -> Schema:
+        has_negatives = self.learns_from_labels and survey.columns.label
+        own = {
+            "task": self.name,
+            "protocol": self.protocol(config),
+            "negatives": 0 if has_negatives else config.negatives,
+        }
+        return fit_schema(survey, statistics, config).model_copy(update=own)

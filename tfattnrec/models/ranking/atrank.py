@@ -1,9 +1,6 @@
 from typing import Any, Literal
 
-from pydantic import Field
-
 from tfattnrec.backend import keras, tf
-from tfattnrec.errors import InputError, suggest
 from tfattnrec.layers import (
     MultiHeadAttention,
     PositionEncoding,
@@ -14,14 +11,13 @@ from tfattnrec.layers import (
 )
 from tfattnrec.layers.steps import partition, stitch, take
 from tfattnrec.models import options as opt
+from tfattnrec.models.behaviours import Behaviours, behaviour_option
 from tfattnrec.models.ranking.history_model import Candidates, Context
 from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
 from tfattnrec.models.registry import register
-from tfattnrec.schema import UNKNOWN, Feature, Schema
+from tfattnrec.schema import Schema
 from tfattnrec.tasks import Scores
 from tfattnrec.tasks.ranking import Request
-
-MAX_BEHAVIOURS = 8
 
 
 @register("atrank")
@@ -69,9 +65,7 @@ class ATRank(TimeAwareModel):
         heads: int = opt.heads(8)
         blocks: int = opt.blocks(1)
         block_dropout: float = opt.dropout(0.0, "the Transformer")
-        behaviour: str | None = Field(
-            None, description="The categorical history feature that holds an event's kind."
-        )
+        behaviour: str | None = behaviour_option()
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
@@ -83,9 +77,8 @@ class ATRank(TimeAwareModel):
                 attention, max(width // 4, 1), "relu", options.block_dropout, rescale=True
             )
 
-        self.behaviour = _find_behaviour(schema, options.behaviour)
-        kinds = len(schema.tables[self.behaviour.key].counts) if self.behaviour else 0
-        self.of_kinds = [keras.layers.Dense(width) for _ in range(1 + min(kinds, MAX_BEHAVIOURS))]
+        self.behaviours = Behaviours(schema, options.behaviour)
+        self.of_kinds = [keras.layers.Dense(width) for _ in range(self.behaviours.count)]
         self.of_candidate = keras.layers.Dense(width)
         self.encode_age, self.encode_outcome = TimeBucketEncoding(width), PositionEncoding(width, 2)
         self.blocks = [block(SelfAttention) for _ in range(options.blocks)]
@@ -95,7 +88,8 @@ class ATRank(TimeAwareModel):
         events = request.clicks.merge(request.skips)
         ages = self.encode_age(request.times.ages(events), events.recency)
         vectors = events.values + ages + self.encode_outcome(events.pick(request.clicks.mask))
-        members = partition(self._kinds(events, request), len(self.of_kinds))
+        kinds = self.behaviours.of(events, request, self.embeddings)
+        members = partition(kinds, self.behaviours.count)
         mapped = [f(take(vectors, own)) for f, own in zip(self.of_kinds, members, strict=True)]
         events = events.with_values(stitch(members, mapped))
         for block in self.blocks:
@@ -112,19 +106,3 @@ class ATRank(TimeAwareModel):
             "history_within": within[:, None],
         }
         return Scores(self.logits(context, candidates, interest), attention)
-
-    def _kinds(self, events: Steps, request: Request) -> tf.Tensor:
-        """[R]. A vocabulary is sorted by frequency, and kind 0 is for the rare and the unknown."""
-        if self.behaviour is None:
-            return tf.zeros_like(events.places)
-        rows = self.embeddings.drop_ids(events.pick(request.inputs[self.behaviour.key]))
-        kinds = tf.cast(rows, tf.int32) - UNKNOWN
-        return tf.where((kinds > 0) & (kinds < len(self.of_kinds)), kinds, 0)
-
-
-def _find_behaviour(schema: Schema, column: str | None) -> Feature | None:
-    known = {f.column.casefold(): f for f in schema.of("history") if f.kind == "categorical"}
-    if column is not None and column.casefold() not in known:
-        hint = suggest(column, known) if known else f"Add --history-feature {column}."
-        raise InputError(f"`behaviour` names no categorical history feature {column!r}. {hint}")
-    return None if column is None else known[column.casefold()]

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from pydantic import Field
-
 from tfattnrec.backend import tf
 from tfattnrec.layers import MLP, Steps
 from tfattnrec.models import options as opt
@@ -40,7 +38,7 @@ class HistoryModel(RankingModel):
 
     class Options(RankingModel.Options):
         # Beside a history, a user's own vector mostly learns that user's labels by heart.
-        user_embedding: bool = Field(False, description="Learn a vector for each user's id.")
+        user_embedding: bool = RankingModel.Options.option("user_embedding", False)
         hidden_units: opt.Units = opt.hidden_units(200, 80)
         activation: opt.Activation = opt.activation("relu")
         dropout: float = opt.dropout(0.0)
@@ -48,11 +46,6 @@ class HistoryModel(RankingModel):
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         self.head = MLP(self.options.hidden_units, 1, self.options.activation, self.options.dropout)
-
-    @property
-    def item_width(self) -> int:
-        """D, the width of a candidate and of a history step."""
-        return sum(feature.width or self.embedding_width for feature in self.schema.of("item"))
 
     def summarize(self, request: Request) -> Any:
         return None

@@ -8,8 +8,8 @@ from tfattnrec.backend import keras, tf
 from tfattnrec.layers import TimeEncoding
 from tfattnrec.models.ranking.history_model import Context, HistoryModel
 from tfattnrec.schema import Schema
+from tfattnrec.tasks.candidates.times import Times
 from tfattnrec.tasks.ranking import Request
-from tfattnrec.tasks.ranking.times import Times
 
 
 class TimeAwareModel(HistoryModel):

@@ -1,21 +1,40 @@
 """Ranking: the probability that a user clicks each of some candidates."""
 
+from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
+from tfattnrec.errors import InputError
+from tfattnrec.schema import Columns
+from tfattnrec.tasks.candidates import Request
+from tfattnrec.tasks.candidates.signatures import signatures
 from tfattnrec.tasks.ranking.baselines import baselines
-from tfattnrec.tasks.ranking.evaluation import measure, predict
+from tfattnrec.tasks.ranking.evaluation import beside_log_rows, measure, predict
 from tfattnrec.tasks.ranking.model import RankingModel
-from tfattnrec.tasks.ranking.request import Request
-from tfattnrec.tasks.ranking.samples import RankingSamples, raw_samples
-from tfattnrec.tasks.ranking.signatures import signatures
+from tfattnrec.tasks.ranking.samples import RankingSamples
 from tfattnrec.tasks.task import Task
+
+
+def _check(columns: Columns, config: DataConfig) -> None:
+    if config.split == LEAVE_ONE_OUT and columns.label:
+        raise InputError(
+            f"The split {LEAVE_ONE_OUT} picks clicks, so it would distort the click rate that a "
+            "ranking model is tested on. Split by time, or use --label none."
+        )
+    if config.test_negatives:
+        raise InputError(
+            "`test_negatives` is for next-item and pairwise models. Ranking uses `negatives`."
+        )
+
 
 RANKING = Task(
     name=RankingModel.task_name,
     samples=RankingSamples,
-    raw_samples=raw_samples,
-    monitor="log_loss",
+    learns_from_labels=True,
+    excludes_seen=False,
+    check=_check,
     predict=predict,
     baselines=baselines,
     measure=measure,
+    details=lambda predictions, schema: {},
+    beside_log_rows=beside_log_rows,
     signatures=signatures,
 )
 

@@ -3,16 +3,20 @@
 import numpy as np
 import pandas as pd
 
-from tfattnrec.schema import FIRST_ID, Schema
+from tfattnrec.data.samples import Samples
+from tfattnrec.schema import FIRST_ID
 
 PSEUDO_EVENTS = 5
 
 
-def baselines(predictions: pd.DataFrame, schema: Schema) -> dict[str, pd.DataFrame]:
+def baselines(
+    predictions: pd.DataFrame, training: Samples, test: Samples
+) -> dict[str, pd.DataFrame]:
     """With labels: `item_rate`, and `counting`, which adds the user's running click rate.
 
     Without labels: `popularity`, the item's training events against the mean item's.
     """
+    schema = training.schema
     events, clicks = (
         np.pad(counts, (FIRST_ID, 0))[predictions["item"]]
         for counts in (schema.items.events, schema.items.clicks)

@@ -7,8 +7,11 @@ import pandas as pd
 
 from tfattnrec import metrics
 from tfattnrec.backend import tf
+from tfattnrec.data.writing import with_columns
+from tfattnrec.schema import FIRST_ID, Label, Schema
+from tfattnrec.tasks.candidates.samples import cut_candidates
 from tfattnrec.tasks.ranking.model import RankingModel
-from tfattnrec.tasks.ranking.samples import RankingSamples, cut_candidates
+from tfattnrec.tasks.ranking.samples import RankingSamples
 from tfattnrec.tasks.task import Metrics
 
 BATCH_SIZE = 1024
@@ -41,7 +44,7 @@ def predict(model: RankingModel, samples: RankingSamples) -> pd.DataFrame:
     return predictions.assign(score=scores[:, 0], request_score=scores[:, 1])
 
 
-def measure(predictions: pd.DataFrame) -> Metrics:
+def measure(predictions: pd.DataFrame, schema: Schema) -> Metrics:
     """A metric that the rows do not define, such as GAUC without users, is None."""
     labels, scores, groups = (predictions[name].to_numpy() for name in ("label", "score", "group"))
     results = {
@@ -52,3 +55,16 @@ def measure(predictions: pd.DataFrame) -> Metrics:
     for metric in (metrics.LogLoss(), metrics.F1(), metrics.CalibrationError()):
         results[metric.name] = float(metric(labels[:, None], scores[:, None]))
     return {name: None if math.isnan(value) else value for name, value in results.items()}
+
+
+def beside_log_rows(predictions: pd.DataFrame, rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    columns = schema.columns
+    if schema.negatives:
+        # The rest of an event's row describes its positive, not the negatives beside it.
+        items = schema.items.id_array()[predictions["item"] - FIRST_ID]
+        rows = rows[[name for name in (columns.user, columns.item, columns.time) if name]]
+        rows = rows.assign(**{columns.item: items})
+    elif columns.label == Label(column="label"):
+        rows = rows.drop(columns="label")
+    scores = predictions["score"].to_numpy(np.float32)
+    return with_columns(rows, label=predictions["label"].to_numpy(), score=scores)

@@ -1,67 +1,23 @@
-"""A ranking sample: one event as the candidate, beside its negatives if the log has no labels."""
+"""The samples of the ranking task."""
 
-from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from tfattnrec.data.blocks import Arrays, Block
-from tfattnrec.data.negatives import NegativeSampler
-from tfattnrec.data.samples import Batch, Samples
+from tfattnrec.data.blocks import Block
+from tfattnrec.data.samples import Batch
 from tfattnrec.data.timeline import ItemTimeline
-from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
-from tfattnrec.schema import FIRST_ID, Catalogue
+from tfattnrec.tasks.candidates import CandidateSamples
 
 
-def cut_candidates(
-    block: Block, targets: np.ndarray, sampler: NegativeSampler | None, epoch: int = 0
-) -> Batch:
-    """The candidates [B, N] with their features, and their labels [B, N]."""
-    items, labels = block.values["item"][targets, None], block.labels[targets, None]
-    if sampler:
-        negatives = block.negatives(targets, sampler, epoch)
-        items, labels = np.hstack([items, negatives]), np.hstack([labels, 0 * negatives])
-    inputs = {"candidates": items.astype(np.int32), **block.features("candidate", targets[:, None])}
-    return inputs, labels.astype(np.float32)
-
-
-def raw_samples(
-    block: Block, sampler: NegativeSampler | None, items: Catalogue
-) -> Iterator[tuple[int, Arrays]]:
-    """For a block of raw values: one sample for each candidate, with its `label`."""
-    ids = np.concatenate([[""] * FIRST_ID, items.id_array()])
-    for start in range(0, len(block.targets), 1024):
-        targets = block.targets[start : start + 1024]
-        requests = block.request(targets)
-        candidates, labels = cut_candidates(block, targets, sampler)
-        requests["history"], candidates["item"] = (
-            ids[requests["history"]],
-            ids[candidates.pop("candidates")],
-        )
-        lengths = requests.pop("history_length")
-        above, above_counts = requests.pop(ABOVE, None), requests.pop(ABOVE_COUNT, ())
-        for row, column in np.ndindex(labels.shape):
-            sample = {"label": labels[row, column, None].astype(int)}
-            sample |= {name: values[row, column, None] for name, values in candidates.items()}
-            for name, values in requests.items():
-                # Even an empty history keeps one label, which says whether labels are known.
-                steps = max(lengths[row], name == "history_labels")
-                sample[name] = values[row, :steps] if is_per_step(name) else values[row, None]
-            if above is not None:
-                sample[ABOVE] = ids[above[row, : above_counts[row]]]
-            yield int(targets[row]), sample
-
-
-class RankingSamples(Samples):
+class RankingSamples(CandidateSamples):
     """Beside a request, training batches carry `item_counts` as of each sample's time.
 
     The others carry what per-user metrics need: `group` and `first_request`.
     """
 
     def cut(self, block: Block, targets: np.ndarray, epoch: int) -> Batch:
-        candidates, labels = cut_candidates(block, targets, self.sampler, epoch)
-        inputs: dict[str, Any] = block.request(targets) | candidates
+        inputs, labels = super().cut(block, targets, epoch)
         if self.training:
             periods = block.column("period", targets)
             inputs["item_counts"] = self._timeline.before(inputs["candidates"], periods)
@@ -69,14 +25,6 @@ class RankingSamples(Samples):
             inputs["group"] = block.column("group", targets)
             inputs["first_request"] = block.first_request(targets)
         return inputs, labels
-
-    @cached_property
-    def sampler(self) -> NegativeSampler | None:
-        schema = self.schema
-        if not schema.negatives:
-            return None
-        events = np.array(schema.items.events)
-        return NegativeSampler(events, schema.negatives, schema.negative_sampling, self.seed)
 
     @cached_property
     def _timeline(self) -> ItemTimeline:

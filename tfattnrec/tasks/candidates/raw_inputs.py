@@ -1,17 +1,10 @@
-"""The entry points of a ranking export. They take raw ids, and ask for no label.
-
-They keep to what TensorFlow Serving needs in order to batch requests: every tensor has the batch
-as its first axis, and lengths are stated, since the server pads with arbitrary values.
-"""
+"""The inputs of an export: their types and defaults, and the checks on a request."""
 
 import math
 from typing import Any
 
-import numpy as np
-
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
-from tfattnrec.data.records import to_example
 from tfattnrec.protocol import (
     ABOVE,
     ABOVE_COUNT,
@@ -23,98 +16,13 @@ from tfattnrec.protocol import (
     is_per_step,
 )
 from tfattnrec.schema import EVENT_SCOPES, Schema
-from tfattnrec.tasks.ranking.model import RankingModel
-from tfattnrec.tasks.task import Signature
-
-Tensors = dict[str, tf.Tensor]
+from tfattnrec.tasks.candidates.slices import Tensors
 
 _REQUIRED = ("candidates", "candidate_count", "history", "history_length")
 _COUNTS = {"history": "history_length", ABOVE: ABOVE_COUNT}
 
-PAIRS_AT_ONCE = 1024
-"""Some models run over the history for each candidate, so a long list is scored in chunks."""
 
-
-def signatures(model: RankingModel, encoder: Encoder) -> dict[str, Signature]:
-    schema = model.schema
-    per_candidate = [feature.key for feature in schema.of("candidate")]
-    rank_specs = _rank_specs(schema)
-    row_specs = {"item": tf.TensorSpec([None], tf.string)} | {
-        name: tf.TensorSpec(spec.shape[1:], spec.dtype) if name in per_candidate else spec
-        for name, spec in rank_specs.items()
-        if name not in ("candidates", "candidate_count")
-    }
-
-    @tf.function(input_signature=[rank_specs], autograph=False)  # One graph for all signatures.
-    def rank(request: Tensors) -> Tensors:
-        request = _checked(request, schema)
-        inputs = request | {
-            "user": encoder.users(request["user"]),
-            "candidates": encoder.items(request["candidates"]),
-            "history": encoder.items(request["history"]),
-            **{f.key: encoder(f, request[f.key]) for f in schema.of(*EVENT_SCOPES)},
-        }
-        if ABOVE in request:
-            inputs[ABOVE] = encoder.items(request[ABOVE])
-        scores = _in_chunks(model, inputs, ["candidates", *per_candidate])
-        real = tf.sequence_mask(request["candidate_count"], tf.shape(scores)[1])
-        return {"scores": tf.where(real, scores, 0.0)}
-
-    def score_rows(rows: Tensors) -> Tensors:
-        request = rows | {name: rows[name][:, None] for name in per_candidate}
-        items = request.pop("item")
-        request |= {
-            "candidates": items[:, None],
-            "candidate_count": tf.ones(tf.shape(items), tf.int32),
-        }
-        return {"score": rank(request)["scores"][:, 0]}
-
-    def score_examples(request: Tensors) -> Tensors:
-        return {"score": score_rows(_parse(request["examples"], row_specs))["score"][:, None]}
-
-    items = list(schema.items.ids[:2])
-    history: dict[str, Any] = {"history": [items], "history_length": [len(items)]}
-    example = to_example({"item": np.array(items[:1]), "history": np.array(items)})
-    return {
-        "serving_default": Signature(
-            score_rows, row_specs, _defaults(row_specs), {"item": items[:1], **history}
-        ),
-        "rank": Signature(
-            rank,
-            rank_specs,
-            _defaults(rank_specs),
-            {"candidates": [items], "candidate_count": [len(items)], **history},
-        ),
-        "examples": Signature(
-            score_examples,
-            {"examples": tf.TensorSpec([None], tf.string)},
-            {},
-            {"examples": [example]},
-        ),
-    }
-
-
-def _in_chunks(model: RankingModel, inputs: Tensors, per_candidate: list[str]) -> tf.Tensor:
-    """A chunk is some whole rows or, if one row is too long, a part of it."""
-    rows, candidates = tf.unstack(tf.shape(inputs["candidates"]))
-    height = tf.maximum(PAIRS_AT_ONCE // tf.maximum(candidates, 1), 1)
-
-    def score_more(scores: tf.Tensor) -> list[tf.Tensor]:
-        top, left = tf.size(scores) // candidates, tf.size(scores) % candidates
-        chunk = {name: tensor[top : top + height] for name, tensor in inputs.items()}
-        chunk |= {name: chunk[name][:, left : left + PAIRS_AT_ONCE] for name in per_candidate}
-        return [tf.concat([scores, tf.reshape(model(chunk, training=False), [-1])], axis=0)]
-
-    (scores,) = tf.while_loop(
-        lambda scores: tf.size(scores) < rows * candidates,
-        score_more,
-        [tf.zeros([0])],
-        shape_invariants=[tf.TensorShape([None])],
-    )
-    return tf.reshape(scores, [rows, candidates])
-
-
-def _rank_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
+def rank_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
     inputs = RANK_INPUTS | (PAGE_INPUTS if schema.columns.slot else {})
     specs = {name: tf.TensorSpec([None] * axes, dtype) for name, (dtype, axes) in inputs.items()}
     for feature in schema.of(*EVENT_SCOPES):
@@ -128,7 +36,7 @@ def _absent(dtype: tf.DType) -> tf.Tensor:
     return tf.constant({tf.string: "", tf.float32: math.nan}.get(dtype, ABSENT), dtype)
 
 
-def _defaults(specs: dict[str, tf.TensorSpec]) -> Tensors:
+def defaults(specs: dict[str, tf.TensorSpec]) -> Tensors:
     return {
         name: tf.fill([size or 1 for size in spec.shape], _absent(spec.dtype))
         for name, spec in specs.items()
@@ -136,7 +44,7 @@ def _defaults(specs: dict[str, tf.TensorSpec]) -> Tensors:
     }
 
 
-def _checked(request: Tensors, schema: Schema) -> Tensors:
+def checked(request: Tensors, schema: Schema) -> Tensors:
     """Refuse a request whose parts do not fit together, and give absent inputs their full shape."""
     rows, candidates = tf.unstack(tf.shape(request["candidates"]))
     steps = tf.shape(request["history"])[1]
@@ -180,9 +88,24 @@ def _checked(request: Tensors, schema: Schema) -> Tensors:
         rules[f"{ABOVE_COUNT} must say how many of {ABOVE} are real"] = tf.where(
             count < 0, tf.reduce_all(_is_absent(items), axis=1), count <= tf.shape(items)[1]
         )
+    return ensured(full, rules)
+
+
+def ensured(request: Tensors, rules: Tensors) -> Tensors:
+    """The request, if all rules hold. Else the server answers with the broken rule's text."""
     checks = [tf.Assert(tf.reduce_all(holds), [message]) for message, holds in rules.items()]
     with tf.control_dependencies(checks):
-        return {name: tf.identity(tensor) for name, tensor in full.items()}
+        return {name: tf.identity(tensor) for name, tensor in request.items()}
+
+
+def encoded(request: Tensors, schema: Schema, encoder: Encoder) -> Tensors:
+    """A checked request as the model takes it."""
+    ids = {name: encoder.items for name in ("candidates", "history", ABOVE) if name in request}
+    return (
+        request
+        | {name: look_up(request[name]) for name, look_up in {**ids, "user": encoder.users}.items()}
+        | {f.key: encoder(f, request[f.key]) for f in schema.of(*EVENT_SCOPES)}
+    )
 
 
 def _is_absent(tensor: tf.Tensor) -> tf.Tensor:
@@ -200,10 +123,11 @@ def _padded(tensor: tf.Tensor, leading: list[tf.Tensor]) -> tf.Tensor:
     return tf.ensure_shape(padded, [None] * len(leading) + kept)
 
 
-def _parse(examples: tf.Tensor, row_specs: dict[str, tf.TensorSpec]) -> Tensors:
+def parse(examples: tf.Tensor, schema: Schema) -> Tensors:
     """A tf.Example has the features of `serving_default`, but its lists need no counts."""
+    specs = row_specs(schema)
     spec: dict[str, Any] = {}
-    for name, tensor in row_specs.items():
+    for name, tensor in specs.items():
         dtype = tf.int64 if tensor.dtype.is_integer else tensor.dtype
         if is_per_step(name) or name in _COUNTS:
             spec[name] = tf.io.RaggedFeature(dtype)
@@ -216,8 +140,28 @@ def _parse(examples: tf.Tensor, row_specs: dict[str, tf.TensorSpec]) -> Tensors:
         if name in _COUNTS:
             rows[_COUNTS[name]] = tf.cast(value.row_lengths(), tf.int32)
         if isinstance(value, tf.RaggedTensor):
-            value, inner = value.to_tensor(_absent(value.dtype)), row_specs[name].shape[2:]
+            value, inner = value.to_tensor(_absent(value.dtype)), specs[name].shape[2:]
             steps = tf.shape(value)[1] // inner.num_elements()
             value = tf.reshape(value, [tf.size(examples), steps, *inner])
-        rows[name] = tf.cast(value, row_specs[name].dtype)
-    return rows
+        rows[name] = tf.cast(value, specs[name].dtype)
+    return from_rows(rows, schema)
+
+
+def row_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
+    """Of requests with one candidate each."""
+    per_candidate = [feature.key for feature in schema.of("candidate")]
+    return {"item": tf.TensorSpec([None], tf.string)} | {
+        name: tf.TensorSpec(spec.shape[1:], spec.dtype) if name in per_candidate else spec
+        for name, spec in rank_specs(schema).items()
+        if name not in ("candidates", "candidate_count")
+    }
+
+
+def from_rows(rows: Tensors, schema: Schema) -> Tensors:
+    """Such requests in the form of `rank`."""
+    request = rows | {f.key: rows[f.key][:, None] for f in schema.of("candidate")}
+    items = request.pop("item")
+    return request | {
+        "candidates": items[:, None],
+        "candidate_count": tf.ones(tf.shape(items), tf.int32),
+    }

@@ -1,4 +1,4 @@
-"""A batch of requests as every ranking model sees it: embedded, clicks apart from non-clicks."""
+"""A batch of requests as a model sees it: embedded, clicks apart from non-clicks."""
 
 from typing import Any, NamedTuple
 
@@ -7,9 +7,9 @@ from tfattnrec.layers import Steps
 from tfattnrec.layers.steps import take
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT, ABSENT
 from tfattnrec.schema import UNKNOWN, Schema
+from tfattnrec.tasks.candidates.priors import ItemPrior, activity
+from tfattnrec.tasks.candidates.times import Times
 from tfattnrec.tasks.embeddings import Embeddings, Fields
-from tfattnrec.tasks.ranking.priors import ItemPrior, activity
-from tfattnrec.tasks.ranking.times import Times
 
 
 class Request(NamedTuple):
@@ -44,7 +44,7 @@ class RequestBuilder(keras.layers.Layer):
         self.history_projection: keras.layers.Dense | None = None
 
     def call(self, inputs: Fields, embeddings: Embeddings, training: bool | None = None) -> Request:
-        if training:
+        if training and self.user_dropout:
             inputs = inputs | self._forget_some_users(inputs)
         clicked, skipped, labels_known = self._split_history(inputs, training)
         lists = [(tf.where(mask), mask) for mask in (clicked, skipped)]
@@ -86,8 +86,7 @@ class RequestBuilder(keras.layers.Layer):
         items = inputs[ABOVE]
         steps = Steps.pack(items, tf.sequence_mask(inputs[ABOVE_COUNT], tf.shape(items)[1]))
         steps = steps.select(steps.recency < self.schema.history_length)
-        fields = embeddings.look_up(steps.values, "item")
-        return steps.with_values(tf.concat(list(fields.values()), axis=-1))
+        return steps.with_values(embeddings.joined(steps.values, "item"))
 
     def _forget_some_users(self, inputs: Fields) -> Fields:
         """A log has one first request for each user, too few to learn what to show a stranger."""

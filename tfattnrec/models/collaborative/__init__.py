@@ -1,0 +1,1 @@
+"""Models that learn lasting tastes from which users clicked which items."""

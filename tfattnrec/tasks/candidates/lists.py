@@ -1,0 +1,80 @@
+"""The `top_k` signature: the best items of the whole catalogue, as raw ids."""
+
+from collections.abc import Callable
+
+from tfattnrec.backend import tf
+from tfattnrec.data.encoding import Encoder
+from tfattnrec.protocol import ABSENT, DEFAULT_K, LIST_INPUTS, MAX_K, MAX_LISTS
+from tfattnrec.tasks.candidates import raw_inputs as raw
+from tfattnrec.tasks.candidates.model import CandidateModel
+from tfattnrec.tasks.candidates.shelf import NOWHERE
+from tfattnrec.tasks.candidates.slices import Tensors, by_rows
+from tfattnrec.tasks.task import Signature
+
+
+def top_k_signature(
+    model: CandidateModel, encoder: Encoder, score: Callable[[Tensors], tf.Tensor]
+) -> Signature:
+    """Outputs are as wide as the largest `k`. `count` says how many of a row's items are real."""
+    schema, shelf, search = model.schema, model.shelf, model.search(score)
+    ids = tf.constant(shelf.ids)
+    per_candidate = raw.defaults(
+        {f.key: raw.rank_specs(schema)[f.key] for f in schema.of("candidate")}
+    )
+    specs = {
+        name: spec
+        for name, spec in raw.rank_specs(schema).items()
+        if name not in ("candidates", "candidate_count", *per_candidate)
+    } | {name: tf.TensorSpec([None], dtype) for name, (dtype, _) in LIST_INPUTS.items()}
+
+    def top_k(request: Tensors) -> Tensors:
+        rows = tf.shape(request["history"])[0]
+        request = raw.ensured(request, _rules(request))
+        no_candidate = {"candidates": tf.fill([rows, 1], ""), "candidate_count": tf.fill([rows], 0)}
+        request = raw.checked(request | no_candidate | per_candidate, schema)
+        inputs = raw.encoded(request, schema, encoder)
+        k = tf.where(request["k"] == ABSENT, DEFAULT_K, request["k"])
+        flag = request["exclude_seen"]
+        excluding = tf.where(flag == ABSENT, schema.protocol.exclude_seen, flag == 1)
+        inputs["excluded"] = tf.where(excluding[:, None], shelf.seen(inputs), NOWHERE)
+        width = tf.minimum(tf.reduce_max(tf.pad(k, [[1, 0]], constant_values=1)), shelf.size)
+
+        def lists(part: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+            spare = tf.reduce_max(
+                tf.math.count_nonzero(part["excluded"] != NOWHERE, 1, dtype=tf.int32)
+            )
+            found = search.best(part, tf.minimum(width + spare, shelf.size))
+            return _without(*found, part["excluded"], width)
+
+        flat = by_rows(lists, inputs, shelf.rows_at_once, [tf.float32, tf.int32])
+        scores, places = (tf.reshape(output, [rows, width]) for output in flat)
+        real = (places != NOWHERE) & tf.sequence_mask(k, width)
+        return {
+            "items": tf.where(real, tf.gather(ids, tf.maximum(places, 0)), ""),
+            "scores": tf.where(real, scores, 0.0),
+            "count": tf.math.count_nonzero(real, axis=1, dtype=tf.int32),
+        }
+
+    example = {"history": [list(shelf.ids[:1])], "history_length": [1]}
+    return Signature(top_k, specs, raw.defaults(specs), example, search.variables)
+
+
+def _rules(request: Tensors) -> Tensors:
+    rows, k = tf.shape(request["history"])[0], request["k"]
+    return {
+        f"A request may ask for at most {MAX_LISTS} lists": rows <= MAX_LISTS,
+        f"k must be between 1 and {MAX_K}": (k == ABSENT) | ((k >= 1) & (k <= MAX_K)),
+        "exclude_seen must be 0 or 1": (request["exclude_seen"] >= ABSENT)
+        & (request["exclude_seen"] <= 1),
+    }
+
+
+def _without(
+    scores: tf.Tensor, places: tf.Tensor, excluded: tf.Tensor, width: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The first `width` of each list that are not excluded, and then `NOWHERE`."""
+    excluded = tf.sort(excluded)
+    is_excluded = tf.searchsorted(excluded, places, "right") > tf.searchsorted(excluded, places)
+    kept = tf.argsort(tf.cast(is_excluded, tf.int32), stable=True)[:, :width]
+    places = tf.where(is_excluded, NOWHERE, places)
+    return tf.gather(scores, kept, batch_dims=1), tf.gather(places, kept, batch_dims=1)

@@ -1,0 +1,109 @@
+"""The base of all models that score candidates."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from tfattnrec.backend import tf
+from tfattnrec.protocol import ABOVE, ABOVE_COUNT
+from tfattnrec.schema import EVENT_SCOPES, UNKNOWN, Schema
+from tfattnrec.tasks.candidates.request import Request, RequestBuilder
+from tfattnrec.tasks.candidates.shelf import Shelf
+from tfattnrec.tasks.candidates.slices import Tensors, by_pairs
+from tfattnrec.tasks.recommender import Recommender, Scores
+
+
+class Search(NamedTuple):
+    best: Callable[[Tensors, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
+    """From requests without candidates and a number n: scores and places [B, n], best first."""
+    variables: Sequence[tf.Variable] = ()
+
+
+class CandidateModel(Recommender):
+    """Gives scores [B, N] for N candidates that share one history.
+
+    A subclass writes `score`. What does not depend on the candidate belongs in `encode_context`,
+    and what does not depend on the user in `encode_candidates`.
+    """
+
+    pairs_at_once: ClassVar[int] = 1024
+    """Some models run over the history for each candidate, so long lists are scored in slices."""
+
+    request_builder: RequestBuilder
+
+    def __init__(self, schema: Schema, **options: Any) -> None:
+        super().__init__(schema, **options)
+        self.shelf = Shelf(schema)
+
+    def encode_context(self, request: Request) -> Any:
+        """Runs once per request."""
+        return request
+
+    def encode_candidates(self, request: Request) -> Any:
+        """Runs once per candidate."""
+        return request
+
+    def score(self, context: Any, candidates: Any) -> Scores:
+        raise NotImplementedError
+
+    def finish(self, request: Request, logits: tf.Tensor) -> tf.Tensor:
+        """The task's outputs, from the model's own logits in float32."""
+        raise NotImplementedError
+
+    def call(
+        self, inputs: dict[str, Any], training: bool | None = None, return_attention: bool = False
+    ) -> tf.Tensor | tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """Scores [B, N] and, if asked for, the model's named attention weights."""
+        request = self.request_builder(inputs, self.embeddings, training=training)
+        scores = self.score(self.encode_context(request), self.encode_candidates(request))
+        outputs = self.finish(request, tf.cast(scores.logits, tf.float32))
+        if not return_attention:
+            return outputs
+        return outputs, {
+            name: _for_each_candidate(weights, tf.shape(outputs)[1])
+            for name, weights in scores.attention.items()
+        }
+
+    def score_in_slices(self, inputs: Tensors) -> tf.Tensor:
+        """As in inference, for any number of candidates."""
+        return by_pairs(
+            lambda part: self(part, training=False), inputs, self._per_candidate, self.pairs_at_once
+        )
+
+    def search(self, score: Callable[[Tensors], tf.Tensor]) -> Search:
+        """Finds the best items on the shelf. `score` is `score_in_slices`, traced once for all."""
+        return Search(lambda inputs, n: tf.math.top_k(score(self.with_whole_shelf(inputs)), n))
+
+    def with_whole_shelf(self, inputs: Tensors) -> Tensors:
+        """Every item as a candidate, with the candidate features of each row's first one."""
+        rows = tf.tile(self.shelf.rows[None], [tf.shape(inputs["history"])[0], 1])
+        keys = self._per_candidate[1:]
+        features = {key: tf.repeat(inputs[key][:, :1], self.shelf.size, axis=1) for key in keys}
+        return inputs | features | {"candidates": rows}
+
+    def example_inputs(self) -> dict[str, tf.Tensor]:
+        inputs = {
+            "user": tf.constant([UNKNOWN]),
+            "time": tf.constant([1], tf.int64),
+            "candidates": tf.constant([[UNKNOWN]]),
+            "history": tf.constant([[UNKNOWN]]),
+            "history_length": tf.constant([1]),
+            "history_labels": tf.constant([[1]]),
+            "history_times": tf.constant([[0]], tf.int64),
+        }
+        if self.schema.columns.slot:
+            inputs |= {ABOVE: tf.constant([[UNKNOWN]]), ABOVE_COUNT: tf.constant([1])}
+        for feature in self.schema.of(*EVENT_SCOPES):
+            shape = [1] if feature.scope == "context" else [1, 1]
+            shape += [] if feature.kind == "categorical" else [feature.size]
+            inputs[feature.key] = tf.fill(shape, UNKNOWN if feature.is_text else 0.0)
+        return inputs
+
+    @property
+    def _per_candidate(self) -> list[str]:
+        return ["candidates", *(feature.key for feature in self.schema.of("candidate"))]
+
+
+def _for_each_candidate(weights: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
+    return tf.broadcast_to(
+        weights, tf.tensor_scatter_nd_update(tf.shape(weights), [[1]], [candidates])
+    )

@@ -1,0 +1,58 @@
+"""The two tasks that learn from clicks alone, and answer with the best items of the catalogue."""
+
+from tfattnrec.config import DataConfig
+from tfattnrec.errors import InputError
+from tfattnrec.schema import Columns
+from tfattnrec.tasks.candidates import CandidateSamples, Request
+from tfattnrec.tasks.task import Task
+from tfattnrec.tasks.top_k.baselines import baselines
+from tfattnrec.tasks.top_k.dot_product import DotProductModel, Query
+from tfattnrec.tasks.top_k.evaluation import beside_log_rows, details, measure, predict
+from tfattnrec.tasks.top_k.model import TopKModel
+from tfattnrec.tasks.top_k.next_item import NextItemModel
+from tfattnrec.tasks.top_k.pairwise import PairwiseModel
+from tfattnrec.tasks.top_k.samples import NextItemSamples, PairwiseSamples
+from tfattnrec.tasks.top_k.signatures import signatures
+
+
+def _check(columns: Columns, config: DataConfig) -> None:
+    if not columns.has_history:
+        raise InputError(
+            "Lists are learned from histories. Name the columns with --user and --time."
+        )
+    if config.candidate_features or config.slot:
+        raise InputError(
+            "Candidate features and slots describe one showing of an item, and a list is chosen "
+            "from items that have not been shown. Leave them out, or use a ranking model."
+        )
+
+
+def _task(model: type[TopKModel], samples: type[CandidateSamples], excludes_seen: bool) -> Task:
+    return Task(
+        name=model.task_name,
+        samples=samples,
+        learns_from_labels=False,
+        excludes_seen=excludes_seen,
+        check=_check,
+        predict=predict,
+        baselines=baselines,
+        measure=measure,
+        details=details,
+        beside_log_rows=beside_log_rows,
+        signatures=signatures,
+    )
+
+
+NEXT_ITEM = _task(NextItemModel, NextItemSamples, excludes_seen=False)
+PAIRWISE = _task(PairwiseModel, PairwiseSamples, excludes_seen=True)
+
+__all__ = [
+    "NEXT_ITEM",
+    "PAIRWISE",
+    "DotProductModel",
+    "NextItemModel",
+    "PairwiseModel",
+    "Query",
+    "Request",
+    "TopKModel",
+]

@@ -1,0 +1,96 @@
+"""The ranks of held-out targets, and the metrics of any such ranks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec import metrics
+from tfattnrec.backend import tf
+from tfattnrec.data.writing import with_columns
+from tfattnrec.protocol import SEPARATOR
+from tfattnrec.schema import Schema
+from tfattnrec.tasks.candidates import CandidateSamples
+from tfattnrec.tasks.candidates.shelf import NOWHERE, Shelf
+from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.task import Metrics
+from tfattnrec.tasks.top_k.model import TopKModel, list_metrics
+
+HISTORY_LENGTHS = {0: "0", 1: "1", 2: "2 to 4", 5: "5 to 9", 10: "10 to 49", 50: "50 or more"}
+
+
+def predict(model: TopKModel, samples: CandidateSamples) -> pd.DataFrame:
+    """One row per target, as from `rank_targets`."""
+    return rank_targets(tf.function(model.contest, reduce_retracing=True), samples)
+
+
+def rank_targets(
+    contest: Callable[[Tensors], tuple[tf.Tensor, tf.Tensor]], samples: CandidateSamples
+) -> pd.DataFrame:
+    """Each target's `row`, `earlier_clicks`, `item` and `rank`, and the `best` places of its list.
+
+    Only a batch of scores is in memory at once. With sampled negatives there is no list.
+    """
+    shelf, protocol = Shelf(samples.schema), samples.schema.protocol
+    length = 0 if protocol.test_negatives else min(protocol.k[-1], shelf.size)
+    ranks, lists, items = [], [], []
+    for inputs, _ in samples.dataset(shelf.rows_at_once, shuffle=False):
+        targets, scores = contest(inputs)
+        best = tf.math.top_k(scores, length)
+        ranks.append(metrics.target_ranks(targets, scores).numpy())
+        lists += list(np.where(best.values > -np.inf, best.indices, NOWHERE))
+        items.append(inputs["candidates"][:, 0].numpy())
+    events = pd.concat(
+        [block.chunks[["row", "earlier_clicks"]].iloc[block.targets] for block in samples.blocks()],
+        ignore_index=True,
+    )
+    return events.assign(item=np.concatenate(items), rank=np.concatenate(ranks), best=lists)
+
+
+def measure(predictions: pd.DataFrame, schema: Schema) -> Metrics:
+    """Coverage is the share of the items that may be recommended that some list holds."""
+    results, best = _means(predictions, schema), np.stack(predictions["best"].tolist())
+    for k in schema.protocol.k:
+        listed = len(np.setdiff1d(best[:, :k], NOWHERE))
+        share = listed / np.count_nonzero(schema.items.events)
+        results[f"coverage@{k}"] = None if schema.protocol.test_negatives else share
+    return results
+
+
+def details(predictions: pd.DataFrame, schema: Schema) -> dict[str, Any]:
+    protocol, shelf = schema.protocol, Shelf(schema)
+    starts = list(HISTORY_LENGTHS)
+    lengths = np.take(starts, np.searchsorted(starts, predictions["earlier_clicks"], "right") - 1)
+    sampled = f"{protocol.test_negatives} negatives, sampled by {schema.negative_sampling} draws"
+    return {
+        "by_history_length": {
+            HISTORY_LENGTHS[start]: {"samples": len(rows), **_means(rows, schema)}
+            for start, rows in predictions.groupby(lengths)
+        },
+        "protocol": {
+            "split": schema.split,
+            "ranked_against": sampled if protocol.test_negatives else "the whole catalogue",
+            "exclude_seen": protocol.exclude_seen,
+            "ties": "against the target",
+            "items": shelf.size,
+            "test_samples": len(predictions),
+            "unseen_targets": int(np.sum(shelf.places(predictions["item"].to_numpy()) == NOWHERE)),
+        },
+    }
+
+
+def beside_log_rows(predictions: pd.DataFrame, rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """The rank is empty where no list could hold the item."""
+    ranks = predictions["rank"].replace(np.inf, np.nan).astype("Int64")
+    added = {"rank": ranks.array}
+    if not schema.protocol.test_negatives:
+        ids = Shelf(schema).ids
+        lists = [SEPARATOR.join(ids[best[best != NOWHERE]]) for best in predictions["best"]]
+        added["recommended"] = np.array(lists, object)
+    return with_columns(rows, **added)
+
+
+def _means(predictions: pd.DataFrame, schema: Schema) -> Metrics:
+    ranks = predictions["rank"].to_numpy()
+    return {each.name: float(np.mean(each.gains(ranks))) for each in list_metrics(schema.protocol)}

@@ -1,0 +1,27 @@
+"""The base of collaborative models, which learn to put a click above sampled items."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from tfattnrec.backend import tf
+from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.top_k.model import TopKModel
+
+
+class PairwiseModel(TopKModel):
+    """A subclass writes `score`, or also derives from `DotProductModel` and writes `query`."""
+
+    task_name = "pairwise"
+
+    class Options(TopKModel.Options):
+        loss: Literal["bpr", "bce"] = Field(
+            "bpr", description="`bpr` compares a click with each negative. `bce` classifies each."
+        )
+
+    def training_losses(self, inputs: Tensors) -> tf.Tensor:
+        scores = self(inputs, training=True)
+        clicked, others = scores[:, :1], scores[:, 1:]
+        if self.options.loss == "bpr":
+            return tf.reduce_mean(tf.nn.softplus(others - clicked), axis=1)
+        return tf.reduce_mean(tf.nn.softplus(tf.concat([-clicked, others], axis=1)), axis=1)
