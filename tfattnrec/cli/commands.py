@@ -12,7 +12,8 @@ import click
 
 from tfattnrec.cli.console import Commands, echo_figures, echo_metrics, echo_table, set_up_progress
 from tfattnrec.cli.options import to_config, training_options
-from tfattnrec.errors import TrainingError, require_extra
+from tfattnrec.errors import InputError, TrainingError, require_extra
+from tfattnrec.folders import local_path
 from tfattnrec.protocol import DEFAULT_K
 
 
@@ -126,6 +127,36 @@ def recommend(run: str, history: str, as_json: bool, **request: Any) -> None:
         click.echo(json.dumps(best.to_dict("records"), indent=2))
     else:
         write_csv(best, sys.stdout)
+
+
+@main.command()
+@click.argument("folder")
+@click.option(
+    "--network",
+    required=True,
+    metavar="NAME|DIR",
+    help="A vision model in a folder, or one to download, such as microsoft/resnet-50.",
+)
+@click.option("--out", required=True, metavar="FILE.parquet", help="The table to write.")
+@click.option("--grid", default=3, show_default=True, help="Regions along each side of an image.")
+@click.option("--frames", default=8, show_default=True, help="Frames taken from a video.")
+@click.option("--width", default=64, show_default=True, help="Numbers for each component.")
+@click.option("--item", default="item_id", show_default=True, help="The id column's name.")
+def components(out: str, **settings: Any) -> None:
+    """Make an item table for acf from the images and videos in FOLDER.
+
+    Each file is named by its item's id. Give the table to `train` with --items.
+    """
+    path = local_path(out)
+    if path.suffix != ".parquet" or path.exists():
+        raise InputError(f"--out must name a new file that ends in .parquet, unlike {out}.")
+    require_extra("media", "transformers")
+    from tfattnrec import media
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table = media.components(**settings)
+    table.to_parquet(path, index=False)
+    click.echo(f"Wrote {len(table):,} components to {out}.", err=True)
 
 
 @main.command()

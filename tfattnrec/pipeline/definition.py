@@ -6,6 +6,7 @@ from tfx import v1 as tfx
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 
 from tfattnrec.config import Config
+from tfattnrec.models import unique_name
 from tfattnrec.pipeline.evaluator import eval_config
 from tfattnrec.pipeline.example_gen import ExampleGen
 from tfattnrec.pipeline.pusher import PublishingExecutor
@@ -25,7 +26,7 @@ def create_pipeline(config: Config, root: str) -> tfx.dsl.Pipeline:
     Artifacts go to `root/artifacts/NAME`, metadata to `root/metadata.sqlite`, and a model that
     passes evaluation to `root/serving/NAME/<version>`.
     """
-    model_class(config)
+    name = unique_name(model_class(config))
     settings = config.model_dump_json()
     example_gen = ExampleGen(config=settings)
     examples = example_gen.outputs["examples"]
@@ -64,10 +65,10 @@ def create_pipeline(config: Config, root: str) -> tfx.dsl.Pipeline:
         example_splits=["test"],
         model=trainer.outputs["model"],
         baseline_model=resolver.outputs["model"],
-        eval_config=eval_config(config.pipeline),
+        eval_config=eval_config(config),
     )
     serving = tfx.proto.PushDestination.Filesystem(
-        base_directory=os.path.join(root, "serving", config.model)
+        base_directory=os.path.join(root, "serving", name)
     )
     pusher = tfx.components.Pusher(
         model=trainer.outputs["model"],
@@ -76,8 +77,8 @@ def create_pipeline(config: Config, root: str) -> tfx.dsl.Pipeline:
     )
     pusher.executor_spec = ExecutorClassSpec(PublishingExecutor)
     return tfx.dsl.Pipeline(
-        pipeline_name=config.model,
-        pipeline_root=os.path.join(root, "artifacts", config.model),
+        pipeline_name=name,
+        pipeline_root=os.path.join(root, "artifacts", name),
         metadata_connection_config=tfx.orchestration.metadata.sqlite_metadata_connection_config(
             os.path.join(root, "metadata.sqlite")
         ),

@@ -1,24 +1,55 @@
 """What the Evaluator measures and demands, and reading what it found."""
 
-import math
+import json
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow_model_analysis as tfma
 
-from tfattnrec.config import PipelineConfig
+from tfattnrec.config import Config
+from tfattnrec.pipeline import tfma_metrics
+from tfattnrec.pipeline.tfma_metrics import ABOVE_CHANCE
+from tfattnrec.tasks import get_task
+from tfattnrec.training import model_class
 
 MIN_STANDARD_ERRORS = 2.5
-"""A model that knows nothing gets this far above an AUC of 0.5 in about one run in 160."""
+"""A model that knows nothing gets this far above chance in about one run in 160."""
 
 _HISTORY_SLICES = {0: "0", 1: "1 to 9", 10: "10 to 49", 50: "50 or more"}
 _SLICES = {"sample_history": "history of {}", "sample_user": "{} user"}
-_FIGURES = {
-    "samples": "example_count",
-    "auc": "auc",
-    "log_loss": "log_loss",
-    "click_rate": "mean_label",
-}
+
+
+@dataclass(frozen=True)
+class Gate:
+    """What a kind of model is measured with, and the one metric that decides."""
+
+    signature: str
+    output: str
+    metrics: dict[str, tuple[str, dict[str, Any]]]
+    """By TFMA's name for each: its class and that class's arguments."""
+    figures: dict[str, str]
+    """What is reported, with TFMA's name for it."""
+    decides: str
+    setting: str
+    """Completes the names of the settings `min_*` and `max_*_drop`."""
+
+
+def gate_of(config: Config) -> Gate:
+    if get_task(model_class(config).task_name).learns_from_labels:
+        metrics: dict[str, tuple[str, dict[str, Any]]] = {
+            "mean_label": ("MeanLabel", {}),
+            "calibration": ("Calibration", {}),
+            "log_loss": ("BinaryCrossEntropy", {}),
+            "auc": ("AUC", {}),
+            ABOVE_CHANCE: ("AboveChance", {}),
+        }
+        figures = {"auc": "auc", "log_loss": "log_loss", "click_rate": "mean_label"}
+        return Gate("examples", "score", metrics, figures, decides="auc", setting="auc")
+    k = max(config.k)
+    figures = {f"{name}@{k}": f"{name}@{k}" for name in ("hit_rate", "mrr", "ndcg")}
+    metrics = {name: ("OfRanks", {"k": k}) for name in (*figures, ABOVE_CHANCE)}
+    return Gate("target_rank", "rank", metrics, figures, decides=f"ndcg@{k}", setting="ndcg")
 
 
 def slice_features(history_length: int, known_user: bool) -> dict[str, np.ndarray]:
@@ -27,77 +58,44 @@ def slice_features(history_length: int, known_user: bool) -> dict[str, np.ndarra
     return {"sample_history": np.array([history]), "sample_user": np.array([user])}
 
 
-def eval_config(config: PipelineConfig) -> tfma.EvalConfig:
+def eval_config(config: Config) -> tfma.EvalConfig:
     def at_least(bound: float) -> tfma.GenericValueThreshold:
         return tfma.GenericValueThreshold(lower_bound={"value": bound})
 
-    def overall(**thresholds: Any) -> list[dict[str, Any]]:
-        return [{"slicing_specs": [tfma.SlicingSpec()], "threshold": thresholds}]
-
+    gate = gate_of(config)
+    least, largest_drop = _limits(config, gate)
     not_worse = tfma.GenericChangeThreshold(
-        direction=tfma.MetricDirection.HIGHER_IS_BETTER,
-        absolute={"value": -config.max_auc_drop - 1e-9},
+        direction=tfma.MetricDirection.HIGHER_IS_BETTER, absolute={"value": -largest_drop - 1e-9}
     )
-    metrics = [
-        tfma.MetricConfig(class_name="ExampleCount"),
-        tfma.MetricConfig(class_name="MeanLabel"),
-        tfma.MetricConfig(class_name="Calibration"),
-        tfma.MetricConfig(class_name="BinaryCrossEntropy", config='{"name": "log_loss"}'),
-        tfma.MetricConfig(
-            class_name="AUC",
-            per_slice_thresholds=overall(
-                value_threshold=at_least(config.min_auc), change_threshold=not_worse
-            ),
-        ),
-        tfma.MetricConfig(
-            class_name=AboveChance.__name__,
-            module=__name__,
-            per_slice_thresholds=overall(value_threshold=at_least(MIN_STANDARD_ERRORS)),
-        ),
-    ]
+    thresholds = {
+        gate.decides: {"value_threshold": at_least(least), "change_threshold": not_worse},
+        ABOVE_CHANCE: {"value_threshold": at_least(MIN_STANDARD_ERRORS)},
+    }
+    metrics = [tfma.MetricConfig(class_name="ExampleCount")]
+    for name, (class_name, arguments) in gate.metrics.items():
+        metric = tfma.MetricConfig(
+            class_name=class_name,
+            module=tfma_metrics.__name__ if hasattr(tfma_metrics, class_name) else None,
+            config=json.dumps({"name": name, **arguments}),
+        )
+        if name in thresholds:
+            metric.per_slice_thresholds.add(
+                slicing_specs=[tfma.SlicingSpec()], threshold=thresholds[name]
+            )
+        metrics.append(metric)
+    model = tfma.ModelSpec(
+        signature_name=gate.signature, label_key="label", prediction_key=gate.output
+    )
     return tfma.EvalConfig(
-        model_specs=[
-            tfma.ModelSpec(signature_name="examples", label_key="label", prediction_key="score")
-        ],
+        model_specs=[model],
         metrics_specs=[tfma.MetricsSpec(metrics=metrics)],
         slicing_specs=[tfma.SlicingSpec(), *(tfma.SlicingSpec(feature_keys=[k]) for k in _SLICES)],
     )
 
 
-class AboveChance(tfma.metrics.Metric):
-    """How many standard errors AUC lies above 0.5.
-
-    A plain threshold of 0.5 would let a model that knows nothing through half of the time.
-    """
-
-    def __init__(self, name: str = "above_chance") -> None:
-        super().__init__(tfma.metrics.merge_per_key_computations(_above_chance), name=name)
-
-
-def _above_chance(
-    name: str, eval_config: tfma.EvalConfig, model_name: str = "", output_name: str = ""
-) -> list[Any]:
-    parts = [
-        metric(name=f"_{name}_{metric.__name__}").computations(
-            eval_config, model_names=[model_name], output_names=[output_name]
-        )
-        for metric in (tfma.metrics.AUC, tfma.metrics.MeanLabel, tfma.metrics.ExampleCount)
-    ]
-    key = tfma.metrics.MetricKey(name, model_name, output_name)
-
-    def result(values: dict[Any, Any]) -> dict[Any, float]:
-        auc, rate, count = (values[computations[-1].keys[0]] for computations in parts)
-        pairs = rate * (1 - rate) * count**2
-        # Mann and Whitney: by chance alone, AUC has the variance (n + 1) / (12 * pairs).
-        return {key: float((auc - 0.5) * math.sqrt(12 * pairs / (count + 1)))}
-
-    needed = [computation for computations in parts for computation in computations]
-    return [*needed, tfma.metrics.DerivedMetricComputation([key], result)]
-
-
-def read_slices(evaluation: str) -> dict[str, dict[str, float | None]]:
+def read_slices(evaluation: str, config: Config) -> dict[str, dict[str, float | None]]:
     """The new model's figures on all test samples, and on each slice."""
-    slices = {}
+    slices, gate = {}, gate_of(config)
     for entry in tfma.load_metrics(evaluation):
         keys = entry.slice_key.single_slice_keys
         name = _SLICES[keys[0].column].format(keys[0].bytes_value.decode()) if keys else "all"
@@ -106,31 +104,38 @@ def read_slices(evaluation: str) -> dict[str, dict[str, float | None]]:
             for pair in entry.metric_keys_and_values
             if pair.key.model_name != tfma.BASELINE_KEY and not pair.key.is_diff
         }
-        figures: dict[str, Any] = {figure: values[metric] for figure, metric in _FIGURES.items()}
-        figures["samples"] = int(figures["samples"])
-        if figures["click_rate"] in (0, 1):
+        figures: dict[str, Any] = {"samples": int(values["example_count"])}
+        figures |= {figure: values[metric] for figure, metric in gate.figures.items()}
+        if figures.get("click_rate") in (0, 1):
             figures["auc"] = None
         slices[name] = figures
     return dict(sorted(slices.items()))
 
 
-def read_objections(evaluation: str, overall: dict[str, Any], config: PipelineConfig) -> list[str]:
+def read_objections(evaluation: str, overall: dict[str, Any], config: Config) -> list[str]:
     """A sentence for each reason not to push the model, whose figures are `overall`."""
-    opening = f"Its test AUC of {overall['auc']:.4f} is"
+    gate = gate_of(config)
+    least, largest_drop = _limits(config, gate)
+    opening = f"Its test {gate.decides.upper()} of {overall[gate.decides]:.4f} is"
     result = tfma.load_validation_result(evaluation)
     objections = []
     for failure in (f for entry in result.metric_validations_per_slice for f in entry.failures):
         value = failure.metric_value.double_value.value
-        if failure.metric_key.name != "auc":
+        if failure.metric_key.name == ABOVE_CHANCE:
             objections.append(
                 f"{opening} no better than chance: on {overall['samples']:,} samples that is "
-                f"{value:.1f} standard errors above 0.5, and {MIN_STANDARD_ERRORS} are needed."
+                f"{value:.1f} standard errors above it, and {MIN_STANDARD_ERRORS} are needed."
             )
         elif failure.metric_key.is_diff:
             objections.append(
                 f"{opening} {-value:.4f} below that of the model being served, and "
-                f"pipeline.max_auc_drop is {config.max_auc_drop}."
+                f"pipeline.max_{gate.setting}_drop is {largest_drop}."
             )
         else:
-            objections.append(f"{opening} below pipeline.min_auc, which is {config.min_auc}.")
+            objections.append(f"{opening} below pipeline.min_{gate.setting}, which is {least}.")
     return objections
+
+
+def _limits(config: Config, gate: Gate) -> tuple[float, float]:
+    settings = config.pipeline.model_dump()
+    return settings[f"min_{gate.setting}"], settings[f"max_{gate.setting}_drop"]

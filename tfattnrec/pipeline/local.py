@@ -58,12 +58,12 @@ def run_locally(config: Config, root: PathLike) -> Outcome:
             _log_anomalies(artifacts["ExampleValidator.anomalies"])
 
     evaluation = str(artifacts["Evaluator.evaluation"])
-    slices = read_slices(evaluation)
-    served = versions(root / "serving" / config.model)
+    slices = read_slices(evaluation, config)
+    served = versions(root / "serving" / pipeline.pipeline_info.pipeline_name)
     blessed = (artifacts["Evaluator.blessing"] / "BLESSED").exists()
     return Outcome(
         pushed=served[max(served)] if blessed else None,
-        objections=read_objections(evaluation, slices["all"], config.pipeline),
+        objections=read_objections(evaluation, slices["all"], config),
         metrics=json.loads((artifacts["Trainer.model_run"] / runs.METRICS).read_bytes()),
         slices=slices,
         artifacts=artifacts,

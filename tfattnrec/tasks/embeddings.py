@@ -66,8 +66,10 @@ class Embeddings(keras.layers.Layer):
         """The same, side by side."""
         return tf.concat(list(self.look_up(rows, scope, training).values()), axis=-1)
 
-    def has_own_vector(self, rows: tf.Tensor, scope: Scope) -> tf.Tensor:
-        """Whether training saw the ids at these catalogue rows often enough to learn them."""
+    def knows(self, rows: tf.Tensor, scope: Scope) -> tf.Tensor:
+        """Whether the ids at these catalogue rows have features, or vectors of their own."""
+        if len(self.of(scope)) > 1:
+            return within(rows, FIRST_ID + len(self.schema.catalogue(scope).ids), UNKNOWN) > UNKNOWN
         return self._catalogues.gather(self.of(scope)[0], rows) != UNKNOWN
 
     def of(self, scope: Scope) -> list[Feature]:

@@ -5,5 +5,6 @@ It needs pytest, and `pytest.register_assert_rewrite("tfattnrec.testing")` for f
 
 from tfattnrec.testing.ranking_contract import RankingContract
 from tfattnrec.testing.synthetic import FEATURES, synthetic_log
+from tfattnrec.testing.top_k_contract import NextItemContract, PairwiseContract
 
-__all__ = ["FEATURES", "RankingContract", "synthetic_log"]
+__all__ = ["FEATURES", "NextItemContract", "PairwiseContract", "RankingContract", "synthetic_log"]

@@ -18,17 +18,20 @@ def assert_differ(first: Any, second: Any) -> None:
     assert np.abs(np.subtract(first, second)).max() > 1e-6
 
 
-def assert_finite_gradients(model: Any, inputs: Batch, labels: np.ndarray) -> float:
+def assert_finite_gradients(
+    model: Any, inputs: Batch, labels: np.ndarray, may_be_zero: bool = False
+) -> float:
     """Returns the loss."""
     loss, gradients = _gradients(model, inputs, labels)
     norm = tf.linalg.global_norm([gradient for gradient in gradients if gradient is not None])
     assert np.isfinite(loss)
-    assert 0 < norm < np.inf
+    assert np.isfinite(norm)
+    assert norm > 0 or may_be_zero
     return loss
 
 
 def assert_every_gradient(model: Any, inputs: Batch, labels: np.ndarray) -> None:
-    """The log loss reaches every trainable weight. Penalties, which would hide a gap, stay out."""
+    """The loss reaches every trainable weight. Penalties, which would hide a gap, stay out."""
     _, gradients = _gradients(model, inputs, labels)
     for weight, gradient in zip(model.trainable_weights, gradients, strict=True):
         assert gradient is not None, weight.name

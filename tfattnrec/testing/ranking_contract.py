@@ -1,66 +1,26 @@
-"""What must hold for every ranking model, with its default options."""
-
-import json
-from collections.abc import Iterator
-from pathlib import Path
+"""What must also hold for every ranking model."""
 
 import numpy as np
 import pytest
-from tensorflow.core.protobuf import saved_model_pb2
-from tensorflow_serving.apis import prediction_log_pb2
 
-from tfattnrec.backend import keras, tf
-from tfattnrec.data.records import to_example
 from tfattnrec.events import Events
 from tfattnrec.metrics import group_auc
-from tfattnrec.protocol import ABSENT, WARMUP_FILE, is_per_step
-from tfattnrec.schema import PADDING, UNKNOWN
-from tfattnrec.testing.checks import (
-    assert_differ,
-    assert_every_gradient,
-    assert_finite_gradients,
-    assert_same,
-)
+from tfattnrec.protocol import ABSENT, is_per_step
+from tfattnrec.testing.checks import assert_finite_gradients, assert_same
+from tfattnrec.testing.contract import Contract
 from tfattnrec.testing.subject import Subject
-from tfattnrec.testing.synthetic import FEATURES, START, synthetic_log
-
-SIGNATURES = {"serving_default", "examples", "rank"}
+from tfattnrec.testing.synthetic import FEATURES, synthetic_log
 
 
-class RankingContract:
+class RankingContract(Contract):
     """Subclass it as a pytest test class, with a class-scoped `model_name` fixture."""
 
-    @pytest.fixture(scope="class")
-    @classmethod
-    def subject(
-        cls, model_name: str, tmp_path_factory: pytest.TempPathFactory
-    ) -> Iterator[Subject]:
-        yield Subject(model_name, tmp_path_factory.mktemp(model_name))
-        keras.backend.clear_session()
-
-    # Learning
+    task = "ranking"
 
     def test_it_learns_a_taste_that_only_the_history_shows(self, subject: Subject) -> None:
         inputs, labels = subject.batch(subject.test, 1024)
         auc = group_auc(labels.ravel(), subject.model(inputs).numpy().ravel())
         assert auc > 0.75  # Without the history, 0.56 is the most there is to get.
-
-    def test_every_weight_is_trained(self, subject: Subject) -> None:
-        for before, weight in zip(
-            subject.initial_weights, subject.model.trainable_weights, strict=True
-        ):
-            assert not np.array_equal(before, weight), weight.name
-
-    def test_every_weight_gets_a_gradient(self, subject: Subject) -> None:
-        model = subject.model.with_schema(subject.model.schema)
-        assert_every_gradient(model, *subject.batch(subject.train, 256, shuffle=True))
-
-    def test_unknown_rows_are_trained_and_are_not_the_padding(self, subject: Subject) -> None:
-        weights = subject.model.trainable_weights
-        before = {w.ref(): old for w, old in zip(weights, subject.initial_weights, strict=True)}
-        table = subject.model.embeddings.tables["item_id"].embeddings
-        assert_differ(table[UNKNOWN], before[table.ref()][UNKNOWN])
-        assert_differ(table[UNKNOWN], table[PADDING])
 
     def test_it_starts_at_the_base_rate_of_rare_clicks(self, subject: Subject) -> None:
         log = subject.log.assign(label=subject.log.index % 200 == 0)
@@ -75,8 +35,6 @@ class RankingContract:
         assert labels.shape == (64, 5)
         assert_finite_gradients(type(subject.model)(train.schema), inputs, labels)
 
-    # Leakage
-
     def test_a_rows_own_label_and_outcome_do_not_change_its_score(self, subject: Subject) -> None:
         log = subject.log.copy()
         log.loc[log["timestamp"].idxmax(), ["label", "dwell"]] = [1 - log["label"].iloc[-1], 500.0]
@@ -85,101 +43,6 @@ class RankingContract:
         before, after = (subject.batch(part, 1024) for part in (subject.test, test))
         assert before[1][-1] != after[1][-1]
         assert_same(subject.model(before[0]), subject.model(after[0]))
-
-    def test_each_candidate_scores_as_it_does_alone(self, subject: Subject) -> None:
-        history = ["1", "2"]
-        together = subject.rank(history, ["5", "6"])
-        assert_same(together, [subject.rank(history, [item])[0] for item in ("5", "6")])
-        assert_same(together[::-1], subject.rank(history, ["6", "5"]))
-        assert_differ(*together)
-
-    def test_a_long_list_of_candidates_scores_as_its_parts_do(self, subject: Subject) -> None:
-        items = [str(number) for number in range(60)]
-        alone = np.array([subject.rank([click], items) for click in "123"])
-        for copies in (7, 20):  # Two rows fit in a chunk, and then not even one.
-            request = {"history": [["1"], ["2"], ["3"]], "history_length": [1] * 3}
-            lists = {"candidates": [items * copies] * 3, "candidate_count": [60 * copies] * 3}
-            assert_same(subject.call("rank", **request, **lists), np.tile(alone, copies))
-
-    def test_a_row_scores_the_same_alone_as_in_a_batch(self, subject: Subject) -> None:
-        inputs, _ = subject.batch(subject.test, 100)
-        alone = {name: values[17:18] for name, values in inputs.items()}
-        assert_same(subject.model(alone), subject.model(inputs)[17:18])
-
-    # Masks and short histories
-
-    @pytest.mark.parametrize("width", [3, 50])
-    def test_what_lies_beyond_the_stated_length_is_ignored(
-        self, subject: Subject, width: int
-    ) -> None:
-        def ask(extra: int) -> np.ndarray:
-            return subject.rank(
-                ["1", "2"] + ["7"] * extra,
-                ["5"],
-                history_length=2,
-                history_labels=[1, 0] + [1] * extra,
-                history_times=[START, START + 60] + [START] * extra,
-                history_feature_dwell=[1.0, 2.0] + [99.0] * extra,
-            )
-
-        assert_same(ask(width - 2), ask(0))
-
-    @pytest.mark.parametrize("step", [0, 1, 2])
-    def test_every_step_counts(self, subject: Subject, step: int) -> None:
-        history = ["1", "2", "3"]
-        changed = [*history[:step], "4", *history[step + 1 :]]
-        assert_differ(subject.rank(history, ["5"]), subject.rank(changed, ["5"]))
-
-    def test_the_raw_id_0_is_an_item(self, subject: Subject) -> None:
-        assert_differ(subject.rank(["0", "5"], ["8"]), subject.rank(["5"], ["8"]))
-        assert_differ(subject.rank(["0", "5"], ["8"]), subject.rank(["never seen", "5"], ["8"]))
-
-    def test_a_value_per_step_counts(self, subject: Subject) -> None:
-        short, long = (subject.rank(["1"], ["5"], history_feature_dwell=[x]) for x in (1.0, 50.0))
-        assert_differ(short, long)
-
-    @pytest.mark.parametrize("empty", [slice(None), slice(0, None, 2)], ids=["all", "some"])
-    def test_empty_histories_are_finite(self, subject: Subject, empty: slice) -> None:
-        inputs, labels = subject.batch(subject.test)
-        inputs["history_length"][empty] = 0
-        model = subject.model.with_schema(subject.model.schema)
-        assert_finite_gradients(model, inputs, labels)
-        assert np.isfinite(model(inputs)).all()
-        assert all(np.isfinite(weights).all() for weights in model.get_weights())
-
-    def test_a_replica_that_gets_no_rows_adds_a_finite_loss(self, subject: Subject) -> None:
-        model = subject.model.with_schema(subject.model.schema)
-        model({name: x[:0] for name, x in subject.batch(subject.train)[0].items()}, training=True)
-        assert np.isfinite(model.losses).all()
-        assert all(np.isfinite(weights).all() for weights in model.get_weights())
-
-    def test_attention_lines_up_with_the_history_and_changes_no_score(
-        self, subject: Subject
-    ) -> None:
-        inputs, _ = subject.batch(subject.test)
-        inputs["history_length"][0] = 0
-        scores, attention = subject.model(inputs, return_attention=True)
-        assert_same(scores, subject.model(inputs))
-        real = np.arange(inputs["history"].shape[1]) < inputs["history_length"][:, None]
-        assert bool(attention) == ("attention" in subject.model.Options.model_fields)
-        for name, weights in attention.items():
-            assert weights.shape[:2] == scores.shape, name
-            assert np.isfinite(weights).all(), name
-            if is_per_step(name):
-                assert not np.moveaxis(weights, -1, 1)[~real].any(), name
-        if "history" in attention:
-            assert attention["history"].numpy()[:, 0][real & (inputs["history_labels"] == 1)].all()
-
-    def test_a_long_history_is_cut_as_in_training(self, subject: Subject) -> None:
-        """The newest 50 clicks count, even behind 200 non-clicks."""
-        clicks, skips = [str(n % 60) for n in range(70)], [str(n % 7) for n in range(200)]
-
-        def ask(clicks: list[str], skips: list[str]) -> np.ndarray:
-            labels = [1] * len(clicks) + [0] * len(skips)
-            return subject.rank(clicks + skips, ["5"], history_labels=labels)
-
-        assert_same(ask(clicks, skips), ask(clicks[-50:], skips[-50:]))
-        assert_differ(ask(clicks, skips), ask([], skips))
 
     def test_a_list_of_clicks_is_not_a_user_who_clicks_everything(self, subject: Subject) -> None:
         inputs, labels = subject.batch(subject.test, 1024)
@@ -192,8 +55,6 @@ class RankingContract:
         inputs["history_labels"][:] = ABSENT
         assert abs(np.mean(subject.model(inputs)) - labels.mean()) < 0.07
 
-    # Times
-
     def test_without_times_it_is_still_calibrated(self, subject: Subject) -> None:
         inputs, labels = subject.batch(subject.test, 1024)
         for name in ("time", "history_times"):
@@ -202,30 +63,6 @@ class RankingContract:
             assert abs(scores.mean() - labels.mean()) < 0.07
             assert group_auc(labels.ravel(), scores) > 0.75
 
-    def test_a_request_before_its_history_is_finite(self, subject: Subject) -> None:
-        times = {"history_times": [START, START + 60], "time": START - 10**6}
-        assert np.isfinite(subject.rank(["1", "2"], ["5"], **times)).all()
-
-    # Ids and numbers
-
-    def test_unknown_ids_score_alike_in_python_and_in_the_export(self, subject: Subject) -> None:
-        absent = {name: tensor.numpy() for name, tensor in subject.model.example_inputs().items()}
-        for name, values in absent.items():
-            if values.dtype.kind == "f":
-                values[:] = np.nan
-            elif name in ("history_labels", "history_times", "time"):
-                values[:] = ABSENT
-        assert_same(subject.rank(["z"], ["z"], user="z", device="z"), subject.model(absent)[0])
-
-    @pytest.mark.parametrize("name", ["user", "candidates", "history", "device"])
-    def test_an_index_out_of_range_is_the_unknown_id(self, subject: Subject, name: str) -> None:
-        inputs, _ = subject.batch(subject.test)
-        unknown, *outside = (
-            subject.model(inputs | {name: np.full_like(inputs[name], index)})
-            for index in (UNKNOWN, -1, 10**6)
-        )
-        assert_same(outside, [unknown, unknown])
-
     @pytest.mark.parametrize("logit", [-100.0, 100.0])
     def test_a_sure_and_wrong_model_still_learns(self, subject: Subject, logit: float) -> None:
         model = subject.model.with_schema(subject.model.schema)
@@ -233,75 +70,3 @@ class RankingContract:
         inputs, labels = subject.batch(subject.test)
         wrong = np.full_like(labels, logit < 0)
         assert 50 < assert_finite_gradients(model, inputs, wrong) < 150
-
-    # Saving and exporting
-
-    def test_it_scores_the_same_after_saving_and_loading(
-        self, subject: Subject, tmp_path: Path
-    ) -> None:
-        subject.model.save(tmp_path / "model.keras")
-        loaded = keras.models.load_model(tmp_path / "model.keras")
-        inputs, _ = subject.batch(subject.test)
-        assert_same(loaded(inputs), subject.model(inputs))
-        assert json.dumps(loaded.get_config()) == json.dumps(subject.model.get_config())
-
-    def test_training_input_and_every_signature_agree(self, subject: Subject) -> None:
-        row = subject.log.iloc[-1]
-        past = subject.log[subject.log["user_id"] == row["user_id"]].iloc[:-1]
-        raw = {
-            "user": row["user_id"],
-            "time": row["timestamp"],
-            "device": row["device"],
-            "battery": row["battery"],
-            "history_labels": past["label"].tolist(),
-            "history_times": past["timestamp"].tolist(),
-            "history_feature_dwell": past["dwell"].tolist(),
-        }
-        history, item, slot = past["item_id"].tolist(), row["item_id"], str(row["slot"])
-        sample = raw | {"history": history, "item": item, "slot": slot}
-        tensors = {name: [value] for name, value in sample.items()}
-        example = to_example({name: np.array(value) for name, value in tensors.items()})
-
-        expected = subject.model(subject.batch(subject.test, 1024)[0])[-1]
-        assert_same(subject.rank(history, [item], slot=[slot], **raw), expected)
-        assert_same(
-            subject.call("serving_default", history_length=[len(past)], **tensors), expected
-        )
-        assert_same(subject.call("examples", examples=[example])[0], expected)
-
-    def test_requests_merged_by_the_server_score_as_they_do_alone(self, subject: Subject) -> None:
-        """TensorFlow Serving pads each input with copies of its first element."""
-        merged = subject.call(
-            "rank",
-            history=[["7", "7", "7"], ["1", "2", "3"]],
-            history_length=[1, 3],
-            history_labels=[[ABSENT] * 3, [1, 0, 1]],
-            candidates=[["4", "5"], ["6", "6"]],
-            candidate_count=[2, 1],
-        )
-        assert_same(merged[0], subject.rank(["7"], ["4", "5"]))
-        assert_same(merged[1, :1], subject.rank(["1", "2", "3"], ["6"], history_labels=[1, 0, 1]))
-
-    def test_signatures_are_named_dense_and_batched(self, subject: Subject) -> None:
-        for name in SIGNATURES:
-            signature = subject.servable.signatures[name]
-            for key, info in {**signature.inputs, **signature.outputs}.items():
-                assert info.WhichOneof("encoding") == "name"
-                assert info.tensor_shape.dim[0].size == -1
-                assert key not in ("label", "labels")
-                assert not key.startswith(("args_", "output_", "inputs"))
-
-    def test_the_export_needs_neither_python_nor_xla(self, subject: Subject) -> None:
-        saved = saved_model_pb2.SavedModel.FromString(
-            (subject.export / "saved_model.pb").read_bytes()
-        )
-        graph = saved.meta_graphs[0].graph_def
-        nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
-        assert not [node.op for node in nodes if "PyFunc" in node.op or node.op.startswith("Xla")]
-        assert not [x for x in (*nodes, *graph.library.function) if x.attr["_XlaMustCompile"].b]
-
-    def test_every_signature_has_a_warm_up_request_that_runs(self, subject: Subject) -> None:
-        records = tf.data.TFRecordDataset(str(subject.export / WARMUP_FILE)).as_numpy_iterator()
-        logs = map(prediction_log_pb2.PredictionLog.FromString, records)
-        responses = [subject.servable.predict(log.predict_log.request) for log in logs]
-        assert {response.model_spec.signature_name for response in responses} >= SIGNATURES

@@ -13,6 +13,7 @@ from tfattnrec.events import Events
 from tfattnrec.export import publish
 from tfattnrec.models import get_model
 from tfattnrec.serving.servable import Servable
+from tfattnrec.testing.checks import assert_differ, assert_same
 from tfattnrec.testing.synthetic import FEATURES, synthetic_log
 
 BATCH_SIZE = 128
@@ -20,12 +21,17 @@ EPOCHS = 4
 
 
 class Subject:
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, task: str, folder: Path) -> None:
         self.folder = folder
         self.log = synthetic_log()
-        self.train, self.validation, self.test = Events(self.log, **FEATURES).split()
+        self.settings = dict(FEATURES)
+        if task != "ranking":
+            # The last event is to be a sample, and lists have no candidate features.
+            self.log.loc[self.log.index[-1], "label"] = 1
+            self.settings |= {"candidate_features": [], "exclude_seen": False}
+        self.train, self.validation, self.test = Events(self.log, **self.settings).split(task)
         keras.utils.set_random_seed(0)
-        self.model = get_model(name, "ranking")(self.train.schema)
+        self.model: Any = get_model(name, task)(self.train.schema)
         self.model.compile()
         self.initial_weights = [weight.numpy() for weight in self.model.trainable_weights]
         self.model.fit(self.train.dataset(BATCH_SIZE), epochs=EPOCHS, verbose=0)
@@ -52,6 +58,20 @@ class Subject:
         }
         return self.call("rank", **{name: [value] for name, value in (row | inputs).items()})[0]
 
+    def answer(self, signature: str, **inputs: Any) -> dict[str, np.ndarray]:
+        return answer(self.servable, signature, **inputs)
+
+    def top_k(self, history: list[str], **inputs: Any) -> tuple[list[str], np.ndarray]:
+        """One user's list, and its scores."""
+        row = {"history": history or [""], "history_length": len(history), **inputs}
+        outputs = self.answer("top_k", **{name: [value] for name, value in row.items()})
+        count = outputs["count"][0]
+        return [item.decode() for item in outputs["items"][0, :count]], outputs["scores"][0, :count]
+
+    def assert_read(self, age: int, first: Any, second: Any) -> None:
+        """Scores for histories that differ in the `age`-th newest click differ if it is read."""
+        (assert_differ if age <= self.model.clicks_read else assert_same)(first, second)
+
     @staticmethod
     def batch(
         samples: Samples, size: int = 64, shuffle: bool = False
@@ -63,8 +83,12 @@ class Subject:
 
 def call(servable: Servable, signature: str, **inputs: Any) -> np.ndarray:
     """The only output of one of an export's signatures."""
+    (output,) = answer(servable, signature, **inputs).values()
+    return output
+
+
+def answer(servable: Servable, signature: str, **inputs: Any) -> dict[str, np.ndarray]:
     types = servable.signatures[signature].inputs
     tensors = {name: tf.make_tensor_proto(inputs[name], types[name].dtype) for name in inputs}
     request = PredictRequest(model_spec={"signature_name": signature}, inputs=tensors)
-    (output,) = servable.predict(request).outputs.values()
-    return tf.make_ndarray(output)
+    return {name: tf.make_ndarray(x) for name, x in servable.predict(request).outputs.items()}

@@ -16,7 +16,7 @@ class BPRMF(PairwiseModel, DotProductModel):
         training never saw gets the popular items, whatever they have clicked since.
     """
 
-    reads_history = False
+    clicks_read = 0
 
     def query(self, request: Request) -> Query:
         return Query(self.user_vector(request), attention={})

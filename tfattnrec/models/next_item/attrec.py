@@ -54,13 +54,17 @@ class AttRec(NextItemModel):
         super().__init__(schema, **options)
         options, width = self.options, self.item_width
         self.behaviours = Behaviours(schema, options.behaviour)
-        self.of_behaviours = keras.layers.Dense(width) if options.behaviour else None
         has_taste = options.omega and (options.behaviour or self.knows_users)
+        self.of_behaviours = keras.layers.Dense(width) if has_taste and options.behaviour else None
         self.tastes = self.new_embeddings(self.embeddings.of("item")) if has_taste else None
         attends = options.attention != "none"
         self.encode_position = PositionEncoding(width)
         self.to_keys = keras.layers.Dense(width, "relu", use_bias=False) if attends else tf.identity
         self.attention = ScaledDotAttention() if attends else UniformAttention()
+
+    @property
+    def clicks_read(self) -> int:
+        return super().clicks_read if self.options.behaviour else self.options.window
 
     def query(self, request: Request) -> Query:
         """-|a - b|^2 is the dot product of [2 a, -1] and [b, |b|^2], less |a|^2."""

@@ -8,8 +8,24 @@ from tfattnrec.schema import Schema
 from tfattnrec.tasks.top_k import NextItemModel, Query, Request
 
 
+class ShortTermModel(NextItemModel):
+    """What the paper's three models share: a layer on the last click."""
+
+    class Options(NextItemModel.Options):
+        dropout: float = opt.dropout(0.0, "the clicks' embeddings")
+
+    def __init__(self, schema: Schema, **options: Any) -> None:
+        super().__init__(schema, **options)
+        self.drop = keras.layers.Dropout(self.options.dropout)
+        self.of_last = keras.layers.Dense(self.item_width, "tanh")
+
+    def clicks(self, request: Request) -> Steps:
+        # Embeddings start so small that a product of three of them would have no gradient.
+        return request.clicks.with_values(self.drop(request.clicks.values) * self.item_width**0.5)
+
+
 @register("stmo")
-class STMO(NextItemModel):
+class STMO(ShortTermModel):
     """Short-term memory only: the last click, and nothing before it.
 
     Liu et al., "STAMP: Short-Term Attention/Memory Priority Model for Session-based
@@ -21,24 +37,14 @@ class STMO(NextItemModel):
         To learn how much a whole session adds to its last click: compare it with `stamp`.
     """
 
-    class Options(NextItemModel.Options):
-        dropout: float = opt.dropout(0.0, "the clicks' embeddings")
-
-    def __init__(self, schema: Schema, **options: Any) -> None:
-        super().__init__(schema, **options)
-        self.drop = keras.layers.Dropout(self.options.dropout)
-        self.of_last = keras.layers.Dense(self.item_width, "tanh")
+    clicks_read = 1
 
     def query(self, request: Request) -> Query:
         return Query(self.of_last(self.clicks(request).last()), attention={})
 
-    def clicks(self, request: Request) -> Steps:
-        # Embeddings start so small that a product of three of them would have no gradient.
-        return request.clicks.with_values(self.drop(request.clicks.values) * self.item_width**0.5)
-
 
 @register("stmp")
-class STMP(STMO):
+class STMP(ShortTermModel):
     """Short-term memory priority: the last click, times the mean of the session.
 
     Liu et al., "STAMP: Short-Term Attention/Memory Priority Model for Session-based

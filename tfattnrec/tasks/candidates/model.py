@@ -34,6 +34,11 @@ class CandidateModel(Recommender):
         super().__init__(schema, **options)
         self.shelf = Shelf(schema)
 
+    @property
+    def clicks_read(self) -> int:
+        """How many of the newest clicks can change a score."""
+        return self.schema.history_length
+
     def encode_context(self, request: Request) -> Any:
         """Runs once per request."""
         return request

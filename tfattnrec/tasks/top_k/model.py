@@ -7,7 +7,7 @@ import numpy as np
 from tfattnrec import metrics
 from tfattnrec.backend import keras, tf
 from tfattnrec.errors import InputError
-from tfattnrec.schema import UNKNOWN, Protocol, Schema
+from tfattnrec.schema import Feature, Protocol, Schema
 from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
 from tfattnrec.tasks.candidates.shelf import NOWHERE
@@ -31,7 +31,6 @@ class TopKModel(CandidateModel):
     """
 
     needs_history = True
-    reads_history: ClassVar[bool] = True
     popularity_weight: ClassVar[float] = 1.0
     """At the start of training."""
     pairs_at_once = 4096
@@ -41,7 +40,7 @@ class TopKModel(CandidateModel):
         self.request_builder = RequestBuilder(schema, label_dropout=0, user_dropout=0)
         ids, embedded = schema.of("user")[0], self.embeddings.features
         self._user_key = ids.key if ids in embedded else None
-        if self._user_key is None and not self.reads_history:
+        if self._user_key is None and not self.clicks_read:
             raise InputError(
                 f"{self.label()} knows only users' ids, so it needs user_embedding and users who "
                 "come back, not sessions. Try a model that reads the history, such as nais."
@@ -61,6 +60,10 @@ class TopKModel(CandidateModel):
     def training_losses(self, inputs: Tensors) -> tf.Tensor:
         """[B]"""
         raise NotImplementedError
+
+    @property
+    def features(self) -> list[Feature]:
+        return [f for f in super().features if self.clicks_read or f.scope != "history"]
 
     # For subclasses.
 
@@ -103,14 +106,11 @@ class TopKModel(CandidateModel):
         inputs = request.inputs
         known = tf.zeros(tf.shape(inputs["user"]), tf.bool)
         if self._user_key:
-            known |= self.embeddings.has_own_vector(inputs["user"], "user")
-        if self.reads_history:
-            items = inputs["history"]
-            has_features = len(self.schema.of("item")) > 1
-            usable = (
-                items != UNKNOWN if has_features else self.embeddings.has_own_vector(items, "item")
-            )
-            known |= tf.reduce_any(usable & request.clicks.mask, axis=1)
+            known |= self.embeddings.knows(inputs["user"], "user")
+        if self.clicks_read:
+            usable = self.embeddings.knows(inputs["history"], "item")
+            ages = tf.cumsum(tf.cast(request.clicks.mask, tf.int32), axis=1, reverse=True)
+            known |= tf.reduce_any(usable & request.clicks.mask & (ages <= self.clicks_read), 1)
         own = tf.cast(known, tf.float32)[:, None]
         return own, self.counting(own) + (1 - own)
 

@@ -22,7 +22,7 @@ class NextItemModel(DotProductModel):
 
     class Options(DotProductModel.Options):
         embedding_dim: int = Recommender.Options.option("embedding_dim", 100)
-        id_dropout: float = Recommender.Options.option("id_dropout", 0.0)
+        id_dropout: float = Recommender.Options.option("id_dropout", 0.02)
         regularization: float = Recommender.Options.option("regularization", 0.0)
         user_embedding: bool = Recommender.Options.option("user_embedding", False)
         loss: Literal["auto", "softmax", "sampled-softmax"] = Field(

@@ -1,0 +1,61 @@
+"""What must also hold for every next-item and pairwise model."""
+
+import numpy as np
+
+from tfattnrec.backend import keras
+from tfattnrec.data.records import to_example
+from tfattnrec.events import Events
+from tfattnrec.testing.checks import assert_same
+from tfattnrec.testing.contract import Contract
+from tfattnrec.testing.subject import Subject
+from tfattnrec.testing.synthetic import synthetic_log
+
+
+class TopKContract(Contract):
+    def test_it_learns_each_users_taste(self, subject: Subject) -> None:
+        """From ids alone. A user clicks a quarter of the items, and all are equally popular."""
+        log = synthetic_log(events=60)
+        settings = {"split": "leave-one-out", "exclude_seen": False, "k": 15, "history_length": 10}
+        train, _, test = Events(log, **settings).split(self.task)
+        keras.utils.set_random_seed(0)
+        model = type(subject.model)(train.schema)
+        model.compile()
+        model.fit(train.dataset(128), epochs=8, verbose=0)
+        logs = model.evaluate(test.dataset(512), return_dict=True, verbose=0)
+        assert logs["hit_rate@15"] > 0.6  # Chance gives 0.25, and the truth 0.87.
+
+    def test_a_stranger_gets_the_most_clicked_items(self, subject: Subject) -> None:
+        items = subject.model.schema.items
+        clicks = dict(zip(items.ids, items.clicks, strict=True))
+        for history in ([], ["never seen"]):
+            listed, _ = subject.top_k(history, user="new", k=5)
+            assert [clicks[item] for item in listed] == sorted(items.clicks, reverse=True)[:5]
+
+    def test_evaluation_ranks_as_the_export_lists(self, subject: Subject) -> None:
+        request = {"user": "u1", "device": "desk"}
+        listed, _ = subject.top_k(["1", "5"], k=60, **request)
+        values = {name: np.array([value]) for name, value in request.items()}
+        examples = [
+            to_example(values | {"history": np.array(["1", "5"]), "item": np.array([item])})
+            for item in (listed[0], listed[17], "never seen")
+        ]
+        ranks = subject.call("target_rank", examples=examples)
+        assert ranks.tolist() == [[1, 60], [18, 60], [np.inf, 60]]
+
+    def test_the_whole_catalogue_scores_as_candidates_do(self, subject: Subject) -> None:
+        inputs, _ = subject.batch(subject.test, 5)
+        model = subject.model
+        every_item = np.tile(model.shelf.rows, [5, 1])
+        assert_same(model.score_shelf(inputs), model(inputs | {"candidates": every_item}))
+
+
+class NextItemContract(TopKContract):
+    """Subclass it as a pytest test class, with a class-scoped `model_name` fixture."""
+
+    task = "next-item"
+
+
+class PairwiseContract(TopKContract):
+    """Subclass it as a pytest test class, with a class-scoped `model_name` fixture."""
+
+    task = "pairwise"
