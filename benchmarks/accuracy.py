@@ -1,4 +1,4 @@
-"""Test metrics and training speed of ranking models. See docs/benchmarks.md.
+"""Test metrics and training speed of the models. See docs/benchmarks.md.
 
 Each finished run is a line of the results file. Runs that it holds already are not repeated, so
 an interrupted benchmark resumes, and processes that are given different models can share a file.
@@ -7,6 +7,8 @@ an interrupted benchmark resumes, and processes that are given different models 
 import argparse
 import json
 import logging
+import resource
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -16,12 +18,46 @@ from tfattnrec.cli.console import set_up_progress
 from tfattnrec.config import parse_value
 
 CONFIGS = Path(__file__).parents[1] / "pipelines"
+CLICKS = {"auc": "AUC", "request_auc": "Request AUC", "log_loss": "Log loss", "f1": "F1"}
+SESSIONS = {"hit_rate@20": "P@20", "mrr@20": "MRR@20", "coverage@20": "Coverage@20"}
+LISTS = {"ndcg@20": "NDCG@20", "hit_rate@20": "Hit rate@20", "hit_rate@10": "Hit rate@10"}
+RANKERS = [model.label() for model in ta.models.registered() if model.task_name == "ranking"]
+ACF_ABLATIONS = ["attention=none", "component_attention=none", "value=content"]
+ACF_ABLATIONS += [f"attend_by={letters}" for letters in ("uv", "up", "uvp")]
+POSTERS = "movielens_posters/regions.csv.gz"
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    config: str
+    files: dict[str, str]
+    models: list[str]
+    columns: dict[str, str]
+    """The first one orders the table."""
+
+
+def sessions(folder: str, models: list[str]) -> Benchmark:
+    files = {"data": f"{folder}/train.csv.gz", "test": f"{folder}/test.csv.gz"}
+    return Benchmark("sessions", files, models, SESSIONS)
+
+
+RATINGS = {"data": "movielens_small/ratings.csv.gz"}
 LOGS = {
-    "kuairand": "kuairand/impressions.csv.gz",
-    "amazon_beauty": "amazon_beauty/events.csv.gz",
-    "movielens": "movielens_small/ratings.csv.gz",
+    "kuairand": Benchmark("kuairand", {"data": "kuairand/impressions.csv.gz"}, RANKERS, CLICKS),
+    "amazon_beauty": Benchmark(
+        "amazon_beauty", {"data": "amazon_beauty/events.csv.gz"}, RANKERS, CLICKS
+    ),
+    "movielens": Benchmark("movielens", RATINGS, ["din", "embedding-mlp"], CLICKS),
+    "yoochoose_1_64": sessions("yoochoose_1_64", ["stamp", "narm", "sasrec", "stmp", "stmo"]),
+    "diginetica": sessions("diginetica", ["stamp"]),
+    "movielens_lists": Benchmark(
+        "movielens_lists",
+        RATINGS,
+        ["bpr-mf", "nais", "deepcf-a", "attrec", "attentive-music", "acf"]
+        + [f"acf:{ablation}" for ablation in ACF_ABLATIONS],
+        LISTS,
+    ),
 }
-COLUMNS = {"auc": "AUC", "request_auc": "Request AUC", "log_loss": "Log loss", "f1": "F1"}
 
 
 def last_events_held_out(path: Path) -> dict[str, pd.DataFrame]:
@@ -35,13 +71,17 @@ def last_events_held_out(path: Path) -> dict[str, pd.DataFrame]:
 def measure(log: str, data: Path, model: str, seed: int, pipeline_root: Path | None) -> dict:
     name, *assignments = model.split(":")
     options = {key: parse_value(value) for key, value in (a.split("=") for a in assignments)}
-    config = ta.Config.load(CONFIGS / f"{log}.yaml")
-    config = config.updated({"data": data / LOGS[log], "model": name, "seed": seed, **options})
+    benchmark = LOGS[log]
+    files = benchmark.files | ({"items": POSTERS} if name == "acf" else {})
+    options |= {key: data / file for key, file in files.items()}
+    options |= {"task": "ranking"} if benchmark.columns is CLICKS else {}
+    config = ta.Config.load(CONFIGS / f"{benchmark.config}.yaml")
+    config = config.updated({"model": name, "seed": seed, **options})
     if pipeline_root:
         from tfattnrec.pipeline import run_locally
 
         return run_locally(config, pipeline_root / f"{log}-{seed}").metrics
-    parts = last_events_held_out(data / LOGS[log]) if log == "amazon_beauty" else {}
+    parts = last_events_held_out(options["data"]) if log == "amazon_beauty" else {}
     return ta.Estimator(config=config).fit(**parts).metrics
 
 
@@ -62,7 +102,7 @@ def read_runs(results: Path, like: dict) -> list[dict]:
     return [run for run in map(json.loads, lines) if like.items() <= run.items()]
 
 
-def table(runs: list[dict]) -> str:
+def table(runs: list[dict], columns: dict[str, str]) -> str:
     """Markdown, best first. Sampled negatives follow the seed, so baselines are means too."""
     rows = [
         {"name": f"`{run['model']}`", **run["test"], "speed": run["samples_per_second"]}
@@ -71,22 +111,22 @@ def table(runs: list[dict]) -> str:
     for run in {run["seed"]: run for run in runs}.values():
         rows += [{"name": name, **figures} for name, figures in run["baselines"].items()]
     groups = pd.DataFrame(rows).groupby("name")
-    lines = [["Model", "Seeds", *COLUMNS.values(), "Examples a second"], ["---"] * 7]
-    for name, group in sorted(groups, key=lambda each: -each[1]["auc"].mean()):
-        cells = [f"{group[key].mean():.4f}" for key in COLUMNS]
-        if group["auc"].std() > 0:
-            cells[0] += f" ± {group['auc'].std():.4f}"
+    header = ["Model", "Seeds", *columns.values(), "Examples a second"]
+    lines, first = [header, ["---"] * len(header)], next(iter(columns))
+    for name, group in sorted(groups, key=lambda each: -each[1][first].mean()):
+        cells = [f"{group[key].mean():.4f}" for key in columns]
+        if group[first].std() > 1e-9:
+            cells[0] += f" ± {group[first].std():.4f}"
         speed = group["speed"].max() if group["speed"].notna().any() else None
         lines.append([name, str(len(group)), *cells, f"{round(speed, -2):,.0f}" if speed else ""])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def main() -> None:
-    everything = [model.registered_name for model in ta.models.registered()]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"a folder that holds {', '.join(LOGS.values())}")
+    parser.add_argument("data", type=Path, help="a folder that holds the logs")
     parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS)[:2])
-    parser.add_argument("--models", nargs="*", default=everything, help="NAME[:OPTION=VALUE]...")
+    parser.add_argument("--models", nargs="*", help="NAME[:OPTION=VALUE]...")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for all models")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--pipeline", type=Path, metavar="ROOT", help="train with TFX, in ROOT")
@@ -100,7 +140,7 @@ def main() -> None:
 
     for log in arguments.logs:
         protocol = {"log": log, "set": arguments.set}
-        for model in arguments.models:
+        for model in LOGS[log].models if arguments.models is None else arguments.models:
             for seed in arguments.seeds:
                 label = f"{model} (pipeline)" if arguments.pipeline else model
                 key = protocol | {"model": label, "seed": seed}
@@ -111,10 +151,11 @@ def main() -> None:
                 run = key | measure(log, arguments.data, full_name, seed, arguments.pipeline)
                 # The fastest epoch is the one that other work on the machine disturbed least.
                 run["samples_per_second"] = max(speeds.epochs)
+                run["peak_gb_so_far"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
                 with arguments.results.open("a") as file:
                     file.write(json.dumps(run) + "\n")
         if runs := read_runs(arguments.results, protocol):
-            print(f"\n{log}\n\n{table(runs)}")
+            print(f"\n{log}\n\n{table(runs, LOGS[log].columns)}")
 
 
 if __name__ == "__main__":

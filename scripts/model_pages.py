@@ -10,9 +10,11 @@ from pathlib import Path
 import tfattnrec as ta
 from tfattnrec.tasks import Recommender
 from tfattnrec.tasks.ranking import RankingModel
+from tfattnrec.tasks.top_k import NextItemModel, PairwiseModel
 
 FOLDER = Path(__file__).parents[1] / "docs/models"
 HEADINGS = ("When to use", "Inputs", "Without times", "Weights", "Departures")
+BASES = {base.task_name: base for base in (RankingModel, NextItemModel, PairwiseModel)}
 
 
 def page(model: type[Recommender]) -> str:
@@ -22,7 +24,9 @@ def page(model: type[Recommender]) -> str:
         heading: textwrap.dedent(text).strip()
         for heading, text in zip(parts[::2], parts[1::2], strict=True)
     }
-    shared = "It has the [additions that all models share](../keras.md#defaults-and-why)."
+    ranks = model.task_name == "ranking"
+    additions = "keras.md#defaults-and-why" if ranks else "lists.md#what-all-these-models-share"
+    shared = f"It has the [additions that all {model.task_name} models share](../{additions})."
     sections = {
         "When to use it": given["When to use"],
         "How it works": re.sub(r"(?m)(^    .*\n)+", fenced, description).strip(),
@@ -36,7 +40,8 @@ def page(model: type[Recommender]) -> str:
     head = (
         "<!-- `make docs` writes this page from the model's class. -->\n"
         f"# `{model.registered_name}`\n\n{summary}\n"
-        "See [how it compares](../benchmarks.md#accuracy), or [choose another](README.md).\n"
+        f"See [how it compares](../benchmarks.md#{'ranking' if ranks else 'lists'}), or "
+        "[choose another](README.md).\n"
     )
     return head + "".join(f"\n## {name}\n\n{text}\n" for name, text in sections.items() if text)
 
@@ -51,6 +56,11 @@ def inputs(model: type[Recommender]) -> str:
             "An item column and any features. A user and a time are optional: with both, the "
             "history\nis summed up in further fields."
         )
+    if model.task_name != "ranking":
+        return (
+            "A log of clicks with a user (or a session), an item and a time or a position. It takes"
+            "\nall features but those of candidates. See [Lists](../lists.md)."
+        )
     text = "A log with a user (or a session), an item and a time, and any features."
     if issubclass(model, ta.models.TimeAwareModel):
         return f"{text} It reads the times,\nso send them in requests."
@@ -59,13 +69,13 @@ def inputs(model: type[Recommender]) -> str:
 
 def options(model: type[Recommender]) -> str:
     """Those that the model adds, or gives a default of its own."""
-    common = RankingModel.Options.model_fields
+    common = BASES[model.task_name].Options.model_fields
     lines = ["| Option | Default | Meaning |", "|---|---|---|"]
     for name, field in model.Options.model_fields.items():
         if name in common and field.default == common[name].default:
             continue
         meaning = field.description
-        if typing.get_origin(field.annotation) is typing.Literal:
+        if typing.get_origin(field.annotation) is typing.Literal and field.default:
             meaning += f" One of {', '.join(f'`{v}`' for v in typing.get_args(field.annotation))}."
         default = json.dumps(field.default).replace('"', "")
         lines.append(f"| `{name}` | `{default}` | {meaning} |")
@@ -75,13 +85,15 @@ def options(model: type[Recommender]) -> str:
 
 
 def example(model: type[Recommender]) -> str:
-    name = model.registered_name
+    name, task = model.label(), model.task_name
+    flags = name if ta.models.unique_name(model) == name else f"{name} --task {task}"
+    split = "" if task == "ranking" else f'"{task}"'
     return (
-        f"```sh\ntfattnrec train clicks.csv --model {name} --label clicked "
+        f"```sh\ntfattnrec train clicks.csv --model {flags} --label clicked "
         f"--item-feature category --out runs/{name}\n```\n\n"
         "```python\nimport tfattnrec as ta\n\n"
         'events = ta.Events("clicks.csv", label="clicked", item_features=["category"])\n'
-        "train, validation, test = events.split()\n"
+        f"train, validation, test = events.split({split})\n"
         f"model = ta.models.{model.__name__}(train.schema)\nmodel.compile()\n"
         "model.fit(train.dataset(1024), validation_data=validation.dataset(1024), epochs=3)\n```"
     )
@@ -89,7 +101,7 @@ def example(model: type[Recommender]) -> str:
 
 def pages() -> dict[Path, str]:
     ours = [m for m in ta.models.registered() if m.__module__.startswith("tfattnrec.")]
-    return {FOLDER / f"{model.registered_name}.md": page(model) for model in ours}
+    return {FOLDER / f"{ta.models.unique_name(model)}.md": page(model) for model in ours}
 
 
 if __name__ == "__main__":

@@ -16,7 +16,14 @@ REPOSITORY = Path(__file__).parents[1]
         "README.md",
         *(
             pytest.param(f"docs/{name}.md", marks=pytest.mark.slow)
-            for name in ("keras", "layers", "models/README", "models/sli-rec")
+            for name in (
+                "keras",
+                "layers",
+                "lists",
+                "models/README",
+                "models/sli-rec",
+                "models/acf",
+            )
         ),
     ],
 )

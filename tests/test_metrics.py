@@ -76,10 +76,10 @@ def test_baselines_by_hand():
             "timestamp": range(12),
         }
     )
-    *_, test = ta.Events(log[:8], validation=log[8:10], test=log[10:]).split()
+    train, _, test = ta.Events(log[:8], validation=log[8:10], test=log[10:]).split()
     task = get_task("ranking")
     predictions = task.predict(ta.models.EmbeddingMLP(test.schema), test)
-    baselines = task.baselines(predictions, test.schema)
+    baselines = task.baselines(predictions, train, test)
     assert baselines["item_rate"]["score"].tolist() == pytest.approx([6.5 / 9, 0.5])
     odds = np.array([6.5 / 2.5 * 6.5 / 4.5, 7.5 / 4.5])
     assert baselines["counting"]["score"].tolist() == pytest.approx(odds / (1 + odds))

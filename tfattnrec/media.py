@@ -3,7 +3,6 @@
 import itertools
 import logging
 import math
-from collections.abc import Iterator
 from pathlib import Path
 
 import av
@@ -79,8 +78,12 @@ class _Network:
                 name, use_safetensors=True, trust_remote_code=False
             )
         except (OSError, ValueError) as error:
-            raise InputError(f"Cannot load the network {name}: {str(error).splitlines()[0]}") from None
-        self._run = tf.function(lambda pixels: model(pixels).last_hidden_state, reduce_retracing=True)
+            raise InputError(
+                f"Cannot load the network {name}: {str(error).splitlines()[0]}"
+            ) from None
+        self._run = tf.function(
+            lambda pixels: model(pixels).last_hidden_state, reduce_retracing=True
+        )
 
     def regions(self, image: Image.Image, grid: int) -> np.ndarray:
         """[grid * grid, F]"""
@@ -111,7 +114,9 @@ def _files(folder: PathLike) -> dict[str, Path]:
                 raise InputError(f"{files[item]} and {path} are both for the item {item!r}.")
             files[item] = path
     if not files:
-        raise InputError(f"{folder} holds no file of the types {' '.join(sorted(IMAGES | VIDEOS))}.")
+        raise InputError(
+            f"{folder} holds no file of the types {' '.join(sorted(IMAGES | VIDEOS))}."
+        )
     return files
 
 

@@ -56,6 +56,10 @@ SCORERS = {
     layers.ScaledDotAttention: lambda layer, q, k: k @ q / np.sqrt(D),
     layers.BilinearAttention: lambda layer, q, k: k @ (layer.of_key.kernel.numpy() @ q),
     layers.AdditiveAttention: additive,
+    layers.ProductAttention: lambda layer, q, k: (
+        np.maximum(q * k @ layer.hidden.kernel.numpy() + layer.hidden.bias.numpy(), 0)
+        @ layer.to_score.kernel.numpy()[:, 0]
+    ),
 }
 
 
@@ -82,6 +86,10 @@ class TestAttention:
     def test_scorers(self, kind, normalize, formula):
         layer = randomised(kind(normalize=normalize), QUERY, KEYS)
         check(layer, lambda q, k: formula(SCORERS[kind](layer, q, k)))
+
+    def test_a_smoothed_softmax(self):
+        layer = layers.DotAttention(smoothing=0.5)
+        check(layer, lambda q, k: np.exp(k @ q) / np.exp(k @ q).sum() ** 0.5)
 
     def test_a_window_on_the_newest_steps(self):
         def weights(q, k):

@@ -46,7 +46,7 @@ def test_evaluate_covers_all_batches_and_agrees_with_predict(fitted, parts, log)
     assert results["loss"] == pytest.approx(log_loss(labels, scores), rel=1e-4)
     assert results["auc"] == pytest.approx(roc_auc_score(labels, scores), abs=1e-3)
     task = get_task("ranking")
-    for name, value in task.measure(task.predict(model, test)).items():
+    for name, value in task.measure(task.predict(model, test), test.schema).items():
         assert results[name] == pytest.approx(value, abs=1e-3)
     listed = model.evaluate(test.dataset(100), verbose=0)
     assert listed == pytest.approx([results[name] for name in model.metrics_names])

@@ -1,8 +1,10 @@
 """Each choice of architecture gives another model, and one that trains."""
 
+import functools
 import typing
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from tensorflow import keras
@@ -21,6 +23,10 @@ OTHER_VALUES = {
     "alpha": 0.3,
     "blocks": 3,
     "context_seconds": 5000,
+    "cosine_scale": 3,
+    "omega": 0,
+    "smoothing": 1,
+    "window": 2,
     "head_units": 3,
     "heads": 3,
     "lists": "context,unclicked",
@@ -34,27 +40,39 @@ OTHER_VALUES = {
 
 def variants(model):
     for key, field in model.Options.model_fields.items():
-        if key in RankingModel.Options.model_fields or key == "activation":
+        if key in RankingModel.Options.model_fields or key in ("activation", "loss"):
             continue
         if typing.get_origin(field.annotation) is typing.Literal:
             values = typing.get_args(field.annotation)
         else:
             values = [not field.default] if field.annotation is bool else [OTHER_VALUES.get(key)]
+        if field.annotation is type(None):
+            continue
         yield from ({key: value} for value in values if value not in (None, field.default))
 
 
-@pytest.fixture(scope="module")
-def batch():
+@functools.cache
+def batch_for(task):
     """Two candidates for each request, and gaps that make several sessions."""
     log = synthetic_log(users=30, events=12, items=12)
     log["timestamp"] += 4000 * (log.index // 3)
+    regions = pd.DataFrame(
+        {"item_id": np.arange(30) % 12, "region": range(30), "f0": np.sin(range(30))}
+    )
     train, _, _ = ta.Events(
-        log, item_features=["category::3"], features=["device"], history_features=["dwell"]
-    ).split()
+        log,
+        items=regions if task == "pairwise" else None,
+        item_features=["category::3"],
+        features=["device"],
+        history_features=["dwell"],
+        negatives=1,
+    ).split(task)
     inputs, labels = next(train.batches(96))
-    for name in ("candidates", "item_counts"):
-        inputs[name] = np.concatenate([inputs[name], inputs[name][::-1]], axis=1)
-    return train.schema, inputs, np.hstack([labels, 1 - labels])
+    if task != "pairwise":
+        for name in inputs.keys() & {"candidates", "item_counts"}:
+            inputs[name] = np.concatenate([inputs[name], inputs[name][::-1]], axis=1)
+        labels = np.hstack([labels, 1 - labels])
+    return train.schema, inputs, labels
 
 
 def new(model, schema, **options):
@@ -66,9 +84,9 @@ def new(model, schema, **options):
     return built
 
 
-@pytest.mark.parametrize("model", ta.models.registered(), ids=lambda model: model.registered_name)
-def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model, batch):
-    schema, inputs, labels = batch
+@pytest.mark.parametrize("model", ta.models.registered(), ids=ta.models.unique_name)
+def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model):
+    schema, inputs, labels = batch_for(model.task_name)
     default = new(model, schema)(inputs)
     for options in variants(model):
         variant = new(model, schema, **options)
@@ -82,10 +100,10 @@ def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model, 
 @pytest.mark.parametrize(
     "model",
     [model for model in ta.models.registered() if "attention" in model.Options.model_fields],
-    ids=lambda model: model.registered_name,
+    ids=ta.models.unique_name,
 )
-def test_without_attention_the_weights_are_uniform(model, batch):
-    schema, inputs, _ = batch
+def test_without_attention_the_weights_are_uniform(model):
+    schema, inputs, _ = batch_for(model.task_name)
     one_session = inputs | {"history_times": np.ones_like(inputs["history_times"])}
     _, attention = new(model, schema, attention="none")(one_session, return_attention=True)
     for name in attention.keys() - {"long_term_share"}:
@@ -104,15 +122,15 @@ def test_without_attention_the_weights_are_uniform(model, batch):
         ("fm", {"attention": "none"}, "Unknown setting 'attention'"),
     ],
 )
-def test_a_choice_that_a_model_lacks_is_refused(name, options, message, batch):
+def test_a_choice_that_a_model_lacks_is_refused(name, options, message):
     with pytest.raises(ta.InputError, match=message):
-        ta.models.get_model(name)(batch[0], **options)
+        ta.models.get_model(name)(batch_for("ranking")[0], **options)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ta.models.registered(), ids=lambda model: model.registered_name)
-def test_every_model_computes_in_float16(model, batch):
-    schema, inputs, labels = batch
+@pytest.mark.parametrize("model", ta.models.registered(), ids=ta.models.unique_name)
+def test_every_model_computes_in_float16(model):
+    schema, inputs, labels = batch_for(model.task_name)
     keras.mixed_precision.set_global_policy("mixed_float16")
     try:
         half = new(model, schema)

@@ -108,11 +108,15 @@ def read_numbers(column: pd.Series) -> np.ndarray:
     return numbers
 
 
-def read_slots(column: pd.Series) -> np.ndarray:
+def read_places(column: pd.Series, rule: str) -> np.ndarray:
     numbers, _ = to_numbers(column)
     whole = (np.abs(numbers) < 2**31) & (numbers == np.round(numbers))
-    refuse(column, ~whole, "a slot is a whole number, with the lowest at the top of the page")
+    refuse(column, ~whole, rule)
     return numbers.astype(np.int64)
+
+
+def read_slots(column: pd.Series) -> np.ndarray:
+    return read_places(column, "a slot is a whole number, with the lowest at the top of the page")
 
 
 def read_labels(column: pd.Series, label: Label, required: bool = True) -> np.ndarray:

@@ -94,7 +94,7 @@ def _places(tables: Sequence[Table], id_column: str, name: str) -> pd.DataFrame:
     for table in tables:
         with cells.cells_of(table.name):
             for batch in table.batches():
-                place = cells.read_slots(batch[table.require(name)])
+                place = cells.read_places(batch[table.require(name)], f"a {name} is a whole number")
                 batches.append(pd.DataFrame({"place": place, "row": batch.index, "in": table.name}))
     places = pd.concat(batches, ignore_index=True).assign(id=_ids(tables, id_column))
     if (repeated := places.duplicated(["id", "place"])).any():

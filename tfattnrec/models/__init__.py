@@ -31,6 +31,7 @@ from tfattnrec.models.ranking.sli_rec import SLiRec
 from tfattnrec.models.ranking.t_lstm import TLSTM
 from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
 from tfattnrec.models.registry import get_model, register, registered, unique_name
+from tfattnrec.tasks.top_k import DotProductModel, NextItemModel, PairwiseModel, Query
 
 __all__ = [
     "A2SVD",
@@ -60,11 +61,15 @@ __all__ = [
     "AutoInt",
     "DCNv2",
     "DeepCFA",
+    "DotProductModel",
     "EmbeddingMLP",
     "FieldModel",
     "HistoryModel",
     "LSTMPlusPlus",
     "NARMRanking",
+    "NextItemModel",
+    "PairwiseModel",
+    "Query",
     "SASRec",
     "SLiRec",
     "TimeAwareModel",

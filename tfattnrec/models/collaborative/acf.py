@@ -33,7 +33,7 @@ class ACF(PairwiseModel, DotProductModel):
         - `history` [B, N, T]: alpha, which adds up to 1.
         - `history_components` [B, N, M, T]: for each click, the weights of its components.
 
-    Departures from the paper:
+    Departures:
         - Components are first mapped to the width of an item, once for each distinct item of a
           batch. That keeps thousands of features for each of dozens of regions affordable.
     """

@@ -32,7 +32,7 @@ class DeepCFA(PairwiseModel):
     Weights:
         - `dimensions` [B, N, m]: A. It weighs latent dimensions, so it explains little to a person.
 
-    Departures from the paper:
+    Departures:
         - The factor m keeps the gate from shrinking its input m-fold. `rescale=false` drops it.
     """
 

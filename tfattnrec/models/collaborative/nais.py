@@ -31,7 +31,7 @@ class NAIS(PairwiseModel):
     Weights:
         - `history` [B, N, T]: the a. They add up to 1 only if `smoothing` is 1.
 
-    Departures from the paper:
+    Departures:
         - The history is the newest clicks before the target, not all of the user's other items.
         - The learned multiple of popularity stands in for a bias for each item.
     """

@@ -32,7 +32,7 @@ class AttRec(NextItemModel):
     Weights:
         - `history` [B, N, T]: each click's share in m. They add up to 1 over the `window`.
 
-    Departures from the paper:
+    Departures:
         - The loss is a softmax over items with one target, not a hinge with the next three.
         - The diagonal is masked before the softmax, and a lone click attends to itself.
         - Terms that are the same for all items are left out of the score.

@@ -65,7 +65,7 @@ class NARM(NextItemModel):
     Weights:
         - `history` [B, N, T]: the a_i, which add up to 1.
 
-    Departures from the paper:
+    Departures:
         - The weights pass a softmax, as in the authors' code. Unlike there, a long session keeps
           its newest clicks, not its first.
     """

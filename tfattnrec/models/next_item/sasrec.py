@@ -25,7 +25,7 @@ class SASRec(NextItemModel):
         - `history` [B, N, T]: how the last click attends in the last block, as the heads' mean.
         - `history_heads` [B, N, H, T]: each head's.
 
-    Departures from the paper:
+    Departures:
         - The loss is a softmax over items, not a binary loss with one negative.
         - Positions count back from the newest click. Every click is a sample of its own, so the
           last block is computed for the newest step alone.

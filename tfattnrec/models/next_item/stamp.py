@@ -86,7 +86,7 @@ class STAMP(STMP):
     Weights:
         - `history` [B, N, T]: the a_i. They may be negative, and need not add up to 1.
 
-    Departures from the paper:
+    Departures:
         - The softmax takes the scores themselves. The paper passes them through a sigmoid first,
           which keeps every probability near one over the size of the catalogue.
         - The mean m is added to the attentive sum, as in the authors' code.
