@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 from scipy.special import expit, logsumexp, softmax
 from tensorflow import keras
@@ -153,6 +154,17 @@ def test_the_pairwise_losses(events, loss):
     )
     right = expit(s[:, :1] - s[:, 1:]) if loss == "bpr" else expit(s * [1, -1, -1, -1, -1])
     close(model.training_losses(inputs), -np.log(right).mean(axis=1))
+
+
+def test_the_full_softmax_and_its_gradient_are_tensorflows(events):
+    model = built("stmo", events["plain"], id_dropout=0)
+    inputs, _ = next(events["plain"].split("next-item")[0].batches(8))
+    with tf.GradientTape(persistent=True) as tape:
+        ours = model.training_losses(inputs) * np.arange(8)
+        logits, targets = model.score_shelf(inputs), inputs["candidates"][:, 0] - 2
+        theirs = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits) * np.arange(8)
+    close(ours, theirs)
+    close(*(tape.gradient(losses, model.of_last.kernel) for losses in (ours, theirs)))
 
 
 def test_the_sampled_softmax_learns_the_true_shares_of_popular_items():
