@@ -107,6 +107,7 @@ class DataConfig(Settings):
     history_features: Features = ()
     history_length: int = Field(50, gt=0, le=MAX_HISTORY)
     split: tuple[Share, Share, Share] | Literal["leave-one-out"] = (0.8, 0.1, 0.1)
+    max_validation: PositiveInt | None = 10_000
     min_count: PositiveInt = 2
     hash_buckets: dict[str, PositiveInt] = Field(default_factory=dict)
     negatives: int = Field(4, gt=0, le=1000)

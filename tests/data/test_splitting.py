@@ -40,6 +40,15 @@ def test_given_parts_are_kept_and_training_never_sees_them(log):
     assert (column(tested, "history_length") == 10).all()
 
 
+@pytest.mark.parametrize(("most", "expected"), [(20, 20), (500, 100), (None, 100)])
+def test_with_a_test_file_validation_leaves_the_newest_events_to_training(most, expected):
+    log = pd.DataFrame({"user_id": np.arange(1000) % 7, "item_id": np.arange(1000) % 5})
+    log = log.assign(timestamp=1_700_000_000 + log.index, label=log.index % 2)
+    parts = ta.Events(log[:900], test=log[900:], max_validation=most).split()
+    assert list(map(len, parts)) == [900 - expected, expected, 100]
+    assert list(map(len, ta.Events(log, max_validation=most).split())) == [800, 100, 100]
+
+
 def test_positions_are_split_by_whole_sessions_in_file_order():
     sessions = np.repeat([f"s{9 - number}" for number in range(10)], 5)
     log = pd.DataFrame(

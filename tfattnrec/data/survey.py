@@ -1,7 +1,7 @@
 """The first pass over a log: it checks every row, and finds the catalogues and the split."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -117,8 +117,8 @@ def survey(log: Log, config: DataConfig) -> Survey:
 
     to_split = moments.loc[UNASSIGNED, "events"]
     if isinstance(config.split, tuple):
-        shares = [0 if part in log.parts else share for part, share in enumerate(config.split)]
-        cutoffs = _quantiles(to_split, np.cumsum(shares)[:2] / sum(shares), distinct=True)
+        ends = _part_ends(config.split, log.parts, to_split.sum(), config.max_validation)
+        cutoffs = _quantiles(to_split, ends, distinct=True)
     else:
         cutoffs = list(leave_one_out.CUTOFFS)
     given, order = (moments.index.get_level_values(level) for level in (0, 1))
@@ -194,6 +194,18 @@ def _orders(
     if columns.time:
         return events["time"].to_numpy()
     return mix(events["row"].to_numpy(), seed) % 2**20
+
+
+def _part_ends(
+    split: Sequence[float], given: Sequence[int], events: int, max_validation: int | None
+) -> np.ndarray:
+    """Where training and validation end, as shares of the events that no file assigns."""
+    shares = [0 if part in given else share for part, share in enumerate(split)]
+    ends = np.cumsum(shares)[:2] / sum(shares)
+    if max_validation and PARTS.index("test") in given:
+        # The newest events say most about the test's time, so training gets all it can of them.
+        ends[0] = max(ends[0], 1 - max_validation / events)
+    return ends
 
 
 def _quantiles(counts: pd.Series, shares: np.ndarray, distinct: bool = False) -> list[int]:
