@@ -53,7 +53,7 @@ def test_a_bad_config_gets_one_message(tmp_path, text, message):
 
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("pipelines/*.yaml")), ids=lambda p: p.name)
 def test_the_example_configs_are_valid(path):
-    assert model_class(ta.Config.load(path)).registered_name == "din"
+    assert f"model: {model_class(ta.Config.load(path)).registered_name}\n" in path.read_text()
 
 
 def test_a_blank_label_is_not_no_label(tmp_path):
