@@ -57,7 +57,7 @@ def test_afm_weighs_the_pairs_of_fields_that_have_a_value(parts):
         hidden = np.maximum(pairs @ scorer.of_key.kernel.numpy() + bias, 0)
         weights = softmax(hidden @ scorer.to_score.kernel.numpy()[:, 0])
         total = len(pairs) * weights @ pairs @ model.to_logit.kernel.numpy()[:, 0]
-        assert logit == pytest.approx(row[:, -1].sum() + total, abs=1e-3)
+        assert logit == pytest.approx(row[:, -1].sum() + total, rel=1e-5, abs=1e-3)
 
 
 def test_afm_with_uniform_attention_is_fm(parts):

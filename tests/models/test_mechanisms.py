@@ -124,7 +124,7 @@ def auc(signal, name, hidden=None, epochs=10, **options):
     train, (inputs, labels) = parts
     keras.utils.set_random_seed(0)
     plain = {"embedding_dim": 8, "id_dropout": 0, "user_dropout": 0, "user_embedding": False}
-    model = ta.models.get_model(name)(schema, **plain | options)
+    model = ta.models.get_model(name, "ranking")(schema, **plain | options)
     model.compile(ta.optimizers.RowSparseAdam(0.01))
     model.fit(*train, batch_size=200, epochs=epochs, verbose=0)
     return group_auc(labels[:, 0], model(inputs).numpy()[:, 0])
@@ -143,6 +143,7 @@ CASES = [
     (relevance, "sli-rec", OFF, {}),
     (telling_items, "a2svd", OFF, {}),
     (telling_items, "lstm-plus-plus", OFF, {"epochs": 2}),
+    (telling_items, "narm", OFF, {"epochs": 2}),
     (order, "dien", {"name": "din"}, {"epochs": 20}),
     (order, "lstm", {"name": "asvd"}, {}),
     (time_gaps, "dsin", {"session_gap": 1e9}, {}),
@@ -175,4 +176,4 @@ def test_the_mechanism_learns_its_signal(signal, name, twin, settings):
 def test_every_attention_model_is_set_against_its_twin():
     attentive = [m for m in ta.models.registered() if "attention" in m.Options.model_fields]
     tested = {name for _, name, twin, _ in CASES if twin is OFF}
-    assert {model.registered_name for model in attentive} == tested
+    assert {model.registered_name for model in attentive if model.task_name == "ranking"} == tested

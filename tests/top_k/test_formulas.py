@@ -180,7 +180,7 @@ def test_the_sampled_softmax_learns_the_true_shares_of_popular_items():
     logits = model.score_shelf(next(test.batches(500))[0]).numpy()
     learned = np.exp(logits - logsumexp(logits, axis=1, keepdims=True)).mean(axis=0)
     top = model.shelf.ids.astype(int) < 5
-    assert learned[top].sum() == pytest.approx(shares[:5].sum(), abs=0.06)  # Uncorrected: 0.1.
+    assert learned[top].sum() == pytest.approx(shares[:5].sum(), abs=0.06)
 
 
 def test_attrec_reads_each_kind_of_feedback_apart():

@@ -111,7 +111,9 @@ class Contract:
             subject.assert_read(1, subject.rank(["5", "0"], ["8"]), subject.rank(other, ["8"]))
 
     def test_a_value_per_step_counts(self, subject: Subject) -> None:
-        short, long = (subject.rank(["1"], ["5"], history_feature_dwell=[x]) for x in (1.0, 50.0))
+        short, long = (
+            subject.rank(["2", "1"], ["5"], history_feature_dwell=[9.0, x]) for x in (1.0, 50.0)
+        )
         subject.assert_read(1, short, long)
 
     @pytest.mark.parametrize("empty", [slice(None), slice(0, None, 2)], ids=["all", "some"])

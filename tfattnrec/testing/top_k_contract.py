@@ -22,7 +22,8 @@ class TopKContract(Contract):
         model.compile()
         model.fit(train.dataset(128), epochs=8, verbose=0)
         logs = model.evaluate(test.dataset(512), return_dict=True, verbose=0)
-        assert logs["hit_rate@15"] > 0.6  # Chance gives 0.25, and the truth 0.87.
+        # Chance gives 0.25, the best guess from one click 0.63, and the true taste 0.79.
+        assert logs["hit_rate@15"] > (0.5 if model.clicks_read == 1 else 0.6)
 
     def test_a_stranger_gets_the_most_clicked_items(self, subject: Subject) -> None:
         items = subject.model.schema.items

@@ -70,7 +70,9 @@ class ACF(PairwiseModel, DotProductModel):
 
     @property
     def features(self) -> list[Feature]:
-        return [feature for feature in super().features if not feature.parts]
+        """The features of a click come with v."""
+        reads_v = self.options.attention != "none" and "v" in self.options.attend_by
+        return [f for f in super().features if not f.parts and (reads_v or f.scope != "history")]
 
     def query(self, request: Request) -> Query:
         user, clicks = self.user_vector(request), request.clicks

@@ -34,6 +34,7 @@ class AttRec(NextItemModel):
 
     Departures:
         - The loss is a softmax over items with one target, not a hinge with the next three.
+        - Clicks are clipped to the unit ball where they enter Z, not in their table.
         - The diagonal is masked before the softmax, and a lone click attends to itself.
         - Terms that are the same for all items are left out of the score.
     """
@@ -91,8 +92,8 @@ class AttRec(NextItemModel):
         window, places = self.options.window, recent.places
         real = tf.sequence_mask(recent.lengths, window)
         cells = tf.stack([recent.rows, tf.cast(places, tf.int64)], axis=1)
-        # Embeddings start far smaller than a sine, and would else be drowned.
-        inputs = recent.values * self.item_width**0.5
+        # The size of the sines: less would be drowned by them, and more saturates the softmax.
+        inputs = tf.clip_by_norm(recent.values, 1.0, axes=-1) * self.item_width**0.5
         if self.options.positions:
             inputs += self.encode_position(recent.recency)
         z = self.to_keys(inputs)
