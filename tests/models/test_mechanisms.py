@@ -143,7 +143,7 @@ CASES = [
     (relevance, "sli-rec", OFF, {}),
     (telling_items, "a2svd", OFF, {}),
     (telling_items, "lstm-plus-plus", OFF, {"epochs": 2}),
-    (telling_items, "narm", OFF, {"epochs": 2}),
+    (telling_items, "narm", OFF, {"epochs": 4}),
     (order, "dien", {"name": "din"}, {"epochs": 20}),
     (order, "lstm", {"name": "asvd"}, {}),
     (time_gaps, "dsin", {"session_gap": 1e9}, {}),

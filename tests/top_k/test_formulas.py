@@ -100,7 +100,8 @@ def test_narm(events, scale):
 def test_attrec_is_a_distance_up_to_a_constant(events):
     model = built("attrec", events["plain"], positions=False, omega=0.3)
     e = vectors(model.embeddings, HISTORY)
-    z = relu(dense(model.to_keys, e * GAIN))
+    clipped = e / np.maximum(np.linalg.norm(e, axis=1, keepdims=True), 1)
+    z = relu(dense(model.to_keys, clipped * GAIN))
     intent = (softmax(z @ z.T / GAIN - 1e9 * np.eye(3), axis=1) @ e).mean(axis=0)
     user = vectors(model.embeddings, USER, "user")
     distances = 0.3 * ((user - vectors(model.tastes, ITEMS)) ** 2).sum(axis=1)

@@ -8,7 +8,7 @@ from tfattnrec.layers.steps import scatter
 from tfattnrec.models import options as opt
 from tfattnrec.models.behaviours import Behaviours, behaviour_option
 from tfattnrec.models.registry import register
-from tfattnrec.schema import Schema
+from tfattnrec.schema import Feature, Schema
 from tfattnrec.tasks.top_k import NextItemModel, Query, Request
 
 
@@ -62,6 +62,11 @@ class AttRec(NextItemModel):
         self.encode_position = PositionEncoding(width)
         self.to_keys = keras.layers.Dense(width, "relu", use_bias=False) if attends else tf.identity
         self.attention = ScaledDotAttention() if attends else UniformAttention()
+
+    @property
+    def features(self) -> list[Feature]:
+        unused = () if self.options.omega else self.schema.of("user")[:1]
+        return [feature for feature in super().features if feature not in unused]
 
     @property
     def clicks_read(self) -> int:

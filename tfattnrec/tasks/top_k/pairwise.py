@@ -13,8 +13,11 @@ class PairwiseModel(TopKModel):
     """A subclass writes `score`, or also derives from `DotProductModel` and writes `query`."""
 
     task_name = "pairwise"
+    learning_rate = 0.01
 
     class Options(TopKModel.Options):
+        # A score is a product of embeddings, so the ranking models' penalty would hold it at zero.
+        regularization: float = TopKModel.Options.option("regularization", 0.0002)
         loss: Literal["bpr", "bce"] = Field(
             "bpr", description="`bpr` compares a click with each negative. `bce` classifies each."
         )
