@@ -153,7 +153,9 @@ def test_the_pairwise_losses(events, loss):
         vectors(model.embeddings, inputs["user"], "user"),
         vectors(model.embeddings, inputs["candidates"]),
     )
-    right = expit(s[:, :1] - s[:, 1:]) if loss == "bpr" else expit(s * [1, -1, -1, -1, -1])
+    of_click = np.exp(s) / (np.exp(s) + 4)
+    classes = np.hstack([of_click[:, :1], 1 - of_click[:, 1:]])
+    right = expit(s[:, :1] - s[:, 1:]) if loss == "bpr" else classes
     close(model.training_losses(inputs), -np.log(right).mean(axis=1))
 
 

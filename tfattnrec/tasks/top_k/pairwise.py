@@ -27,4 +27,7 @@ class PairwiseModel(TopKModel):
         clicked, others = scores[:, :1], scores[:, 1:]
         if self.options.loss == "bpr":
             return tf.reduce_mean(tf.nn.softplus(others - clicked), axis=1)
-        return tf.reduce_mean(tf.nn.softplus(tf.concat([-clicked, others], axis=1)), axis=1)
+        # The odds against a click, which embeddings would else have to spend themselves on.
+        odds = tf.math.log(tf.cast(tf.shape(others)[1], tf.float32))
+        margins = tf.concat([odds - clicked, others - odds], axis=1)
+        return tf.reduce_mean(tf.nn.softplus(margins), axis=1)
