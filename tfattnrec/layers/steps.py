@@ -115,7 +115,10 @@ class Steps(NamedTuple):
     def pick(self, laid_out: tf.Tensor) -> tf.Tensor:
         """[B, ..., T] to [R, ...]."""
         last = laid_out.shape.rank - 1
-        return tf.gather_nd(tf.transpose(laid_out, [0, last, *range(1, last)]), self.positions)
+        padded = tf.transpose(laid_out, [0, last, *range(1, last)])
+        cells = tf.reshape(padded, tf.concat([[tf.size(self.mask)], tf.shape(padded)[2:]], 0))
+        picked = take(cells, _cell_numbers(self.positions, self.mask))
+        return tf.ensure_shape(picked, [None, *padded.shape[2:]])
 
     # Other steps from these.
 
@@ -171,8 +174,9 @@ def with_rank(values: tf.Tensor, rank: int, axis: int = -1) -> tf.Tensor:
 
 def scatter(positions: tf.Tensor, values: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
     """Values [R, ...] at their positions [R, 2] in zeros [B, T, ...], for a grid of [B, T]."""
-    shape = tf.concat([tf.shape(grid, positions.dtype), tf.shape(values, positions.dtype)[1:]], 0)
-    return tf.ensure_shape(tf.scatter_nd(positions, values, shape), [None, None, *values.shape[1:]])
+    shape = tf.concat([tf.shape(grid), tf.shape(values)[1:]], 0)
+    padded = tf.reshape(_add_up(values, _cell_numbers(positions, grid), tf.size(grid)), shape)
+    return tf.ensure_shape(padded, [None, None, *values.shape[1:]])
 
 
 def partition(classes: tf.Tensor, count: int) -> list[tf.Tensor]:
@@ -197,6 +201,11 @@ def take(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
         return tf.gather(values, rows), lambda up: tf.math.unsorted_segment_sum(up, rows, count)
 
     return gather(values)
+
+
+def _cell_numbers(positions: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
+    """`tf.scatter_nd` and `tf.gather_nd` need none, but fail on an empty list of candidates."""
+    return positions[:, 0] * tf.shape(grid, positions.dtype)[1] + positions[:, 1]
 
 
 def _mask_of(positions: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:

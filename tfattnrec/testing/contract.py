@@ -75,6 +75,12 @@ class Contract:
             lists = {"candidates": [items * copies] * 3, "candidate_count": [60 * copies] * 3}
             assert_same(subject.call("rank", **request, **lists), np.tile(alone, copies))
 
+    def test_no_candidates_get_no_scores(self, subject: Subject) -> None:
+        inputs, _ = subject.batch(subject.test, 8)
+        for name in {"candidates", *subject.settings["candidate_features"]}:
+            inputs[name] = inputs[name][:, :0]
+        assert subject.model(inputs).shape == (8, 0)
+
     def test_a_row_scores_the_same_alone_as_in_a_batch(self, subject: Subject) -> None:
         inputs, _ = subject.batch(subject.test, 100)
         alone = {name: values[17:18] for name, values in inputs.items()}
