@@ -57,9 +57,12 @@ def inputs(model: type[Recommender]) -> str:
             "history\nis summed up in further fields."
         )
     if model.task_name != "ranking":
+        who = "a user (or a session), an item and a time or a position"
+        if getattr(model, "clicks_read", None) == 0:
+            who = "users who come back, an item and a time"
         return (
-            "A log of clicks with a user (or a session), an item and a time or a position. It takes"
-            "\nall features but those of candidates. See [Lists](../lists.md)."
+            f"A log of clicks with {who}.\n"
+            "It takes all features but those of candidates. See [Lists](../lists.md)."
         )
     text = "A log with a user (or a session), an item and a time, and any features."
     if issubclass(model, ta.models.TimeAwareModel):

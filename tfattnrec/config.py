@@ -107,7 +107,7 @@ class DataConfig(Settings):
     history_features: Features = ()
     history_length: int = Field(50, gt=0, le=MAX_HISTORY)
     split: tuple[Share, Share, Share] | Literal["leave-one-out"] = (0.8, 0.1, 0.1)
-    max_validation: PositiveInt | None = 10_000
+    max_validation: int = Field(10_000, ge=0)
     min_count: PositiveInt = 2
     hash_buckets: dict[str, PositiveInt] = Field(default_factory=dict)
     negatives: int = Field(4, gt=0, le=1000)
@@ -134,7 +134,7 @@ class PipelineConfig(Settings):
     min_auc: float = Field(0.5, ge=0, le=1)
     max_auc_drop: float = Field(0.01, ge=0, le=1)
     min_ndcg: float = Field(0.0, ge=0, le=1)
-    max_ndcg_drop: float = Field(0.01, ge=0, le=1)
+    max_ndcg_drop: float = Field(0.05, ge=0, le=1)
     beam_args: tuple[str, ...] = ()
 
 

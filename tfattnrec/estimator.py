@@ -140,7 +140,7 @@ class Estimator:
             )
         if self._top_k is None:
             encoder = Encoder(model.schema, model.schema.of(*EVENT_SCOPES))
-            signature = top_k_signature(model, encoder, traced(model))
+            signature = top_k_signature(model, encoder, model.search(traced(model), frozen=False))
             function = tf.function(signature.function, [signature.inputs], autograph=False)
             self._top_k = replace(signature, function=function)
         requests = Requests(self.config.model, lambda _: rank_specs(model.schema))

@@ -40,7 +40,7 @@ def test_given_parts_are_kept_and_training_never_sees_them(log):
     assert (column(tested, "history_length") == 10).all()
 
 
-@pytest.mark.parametrize(("most", "expected"), [(20, 20), (500, 100), (None, 100)])
+@pytest.mark.parametrize(("most", "expected"), [(20, 20), (500, 100), (0, 100)])
 def test_with_a_test_file_validation_leaves_the_newest_events_to_training(most, expected):
     log = pd.DataFrame({"user_id": np.arange(1000) % 7, "item_id": np.arange(1000) % 5})
     log = log.assign(timestamp=1_700_000_000 + log.index, label=log.index % 2)
@@ -133,3 +133,13 @@ def test_held_out_events_from_the_past_are_pointed_out(log, caplog):
     assert not caplog.text
     ta.Events(log[500:], test=log[:500])
     assert "learns from their future" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("named", "expected"),
+    [({}, "user_id"), ({"session": "session_id"}, "session_id"), ({"session": "none"}, "user_id")],
+)
+def test_a_session_that_is_named_holds_the_history_in_place_of_the_user(named, expected):
+    log = pd.DataFrame({"timestamp": 1_700_000_000 + np.arange(100)})
+    log = log.assign(user_id=log.index % 3, session_id=log.index // 4, item_id=log.index % 5)
+    assert ta.Events(log, **named).log.columns.user == expected

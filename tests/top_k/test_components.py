@@ -38,6 +38,11 @@ def test_other_models_take_the_mean_of_the_components():
     )
 
 
+def test_one_component_for_each_item_is_still_a_vector(tmp_path):
+    TABLE[:2].assign(Frame=0).to_csv(tmp_path / "items.csv", index=False)
+    assert ta.Events(LOG, items=tmp_path / "items.csv").log.features[-1].shape == (1, 2)
+
+
 def test_a_region_on_a_map_is_an_ordinary_feature():
     table = pd.DataFrame({"item_id": [0, 1], "region": [1, 2], "score1": [0.5, 0.7]})
     assert [f.kind for f in ta.Events(LOG, items=table).log.features[2:]] == [

@@ -89,6 +89,7 @@ def test_the_run_states_its_protocol(stamp_run):
         "items": 40,
         "test_samples": 200,
         "unseen_targets": 1,
+        "excluded_targets": 0,
     }
     lengths = metrics["by_history_length"]
     assert {name: each["samples"] for name, each in lengths.items()} == {
@@ -98,6 +99,14 @@ def test_the_run_states_its_protocol(stamp_run):
     }
     overall = sum(each["samples"] * each["mrr@10"] for each in lengths.values()) / 200
     assert overall == pytest.approx(metrics["test"]["mrr@10"])
+
+
+def test_repeats_that_no_list_could_hold_are_counted_and_pointed_out(caplog):
+    log = events_of({"u": "abcabd" * 5, "v": "efg"})
+    later = events_of({"u": "ae", "v": "hf"}).assign(timestamp=lambda rows: rows["timestamp"] + 100)
+    protocol = ta.Estimator("bpr-mf", epochs=1).fit(log, test=later).metrics["protocol"]
+    assert (protocol["excluded_targets"], protocol["unseen_targets"]) == (2, 1)
+    assert "50% of the test clicks are on items that their user had seen" in caplog.text
 
 
 def baseline_ranks(train, test, **settings):

@@ -44,6 +44,25 @@ def test_evaluate_gives_the_test_metrics_again(stamp, walks):
     assert stamp.evaluate(rows) == pytest.approx(stamp.metrics["test"])
 
 
+def test_a_list_follows_the_weights_as_they_change(stamp_run):
+    estimator = ta.Estimator.load(stamp_run)
+    before = estimator.recommend(["i3"], k=4)
+    estimator.model.set_weights([weights * 1.5 for weights in estimator.model.get_weights()])
+    after = estimator.recommend(["i3"], k=4)
+    rows = pd.DataFrame({"session_id": 1, "item_id": after["item"]})
+    history = pd.DataFrame({"session_id": [1], "position": [0], "item_id": ["i3"]})
+    assert_allclose(estimator.predict(rows, history)["score"], after["score"], rtol=1e-4)
+    assert not np.allclose(before["score"], after["score"])
+
+
+def test_negatives_drawn_by_popularity_do_not_push_popular_items_off_a_list():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"timestamp": 1_700_000_000 + np.arange(3000)})
+    log = log.assign(user_id=log.index // 2, item_id=rng.zipf(1.3, 3000) % 200)
+    estimator = ta.Estimator("embedding-mlp", negative_sampling="popularity", epochs=2).fit(log)
+    assert set(estimator.recommend(k=3)["item"]) == {"1", "2", "3"}
+
+
 def test_an_id_that_training_never_saw_is_pointed_out_and_never_listed(stamp, caplog):
     assert "new" not in stamp.recommend(["new"], k=1000)["item"].tolist()
     assert "never saw 1 of the history's items, such as 'new'" in caplog.text

@@ -58,14 +58,14 @@ class Components:
 
 
 def find_components(tables: Sequence[Table], id_column: str) -> Components | None:
-    """Such a table repeats ids, and has a column of one of the `NAMES` and numbered columns."""
+    """Such a table has numbered columns and one of the `NAMES`, which counts an item's rows."""
     name = next(filter(None, map(tables[0].find, NAMES)), None) if tables else None
     if name is None:
         return None
     matches = (_NUMBERED.fullmatch(column) for column in tables[0].columns)
     numbered = sorted((int(m[1]), m[0]) for m in matches if m and m[0] != tables[0].find(id_column))
     counts = _ids(tables, id_column).value_counts()
-    if not numbered or not (counts > 1).any():
+    if not numbered or not ((counts > 1).any() or _is_always_zero(tables, name)):
         return None
     if counts.max() > MAX_COMPONENTS:
         raise InputError(
@@ -78,6 +78,12 @@ def find_components(tables: Sequence[Table], id_column: str) -> Components | Non
     components = Components(tables, id_column, feature, tuple(column for _, column in numbered))
     components.check_size(len(counts))
     return components
+
+
+def _is_always_zero(tables: Sequence[Table], name: str) -> bool:
+    """Then each item has a single component. Any other column may be a region on a map."""
+    columns = (batch[table.require(name)] for table in tables for batch in table.batches())
+    return all(pd.to_numeric(column, errors="coerce").eq(0).all() for column in columns)
 
 
 def _ids(tables: Sequence[Table], id_column: str) -> pd.Series:

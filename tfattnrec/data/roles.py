@@ -33,6 +33,7 @@ def find_columns(log: Sequence[Table], config: DataConfig) -> Columns:
     time = find("time", config.time and config.time.removesuffix(":position"))
     positional = str(config.time).lower().rpartition(":")[2] == "position"
     user, session = find("user", config.user), find("session", config.session)
+    by_session = positional or (config.session != AUTO and config.user == AUTO)
     label = None
     if config.label in (AUTO, None) or table.find(str(config.label)):
         column = find("label", config.label)
@@ -41,7 +42,7 @@ def find_columns(log: Sequence[Table], config: DataConfig) -> Columns:
         rule = cells.parse_label(str(config.label))
         label = rule.model_copy(update={"column": table.require(rule.column)})
     columns = Columns(
-        user=(session or user) if positional else (user or session),
+        user=(session or user) if by_session else (user or session),
         item=item,
         time=time,
         label=label,

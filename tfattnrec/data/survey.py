@@ -197,7 +197,7 @@ def _orders(
 
 
 def _part_ends(
-    split: Sequence[float], given: Sequence[int], events: int, max_validation: int | None
+    split: Sequence[float], given: Sequence[int], events: int, max_validation: int
 ) -> np.ndarray:
     """Where training and validation end, as shares of the events that no file assigns."""
     shares = [0 if part in given else share for part, share in enumerate(split)]

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow_model_analysis as tfma
@@ -33,6 +33,8 @@ class Gate:
     decides: str
     setting: str
     """Completes the names of the settings `min_*` and `max_*_drop`."""
+    drop: Literal["absolute", "relative"]
+    """NDCG may be 0.4 on one log and 0.01 on another, so its drop is a share."""
 
 
 def gate_of(config: Config) -> Gate:
@@ -45,11 +47,11 @@ def gate_of(config: Config) -> Gate:
             ABOVE_CHANCE: ("AboveChance", {}),
         }
         figures = {"auc": "auc", "log_loss": "log_loss", "click_rate": "mean_label"}
-        return Gate("examples", "score", metrics, figures, decides="auc", setting="auc")
+        return Gate("examples", "score", metrics, figures, "auc", setting="auc", drop="absolute")
     k = max(config.k)
     figures = {f"{name}@{k}": f"{name}@{k}" for name in ("hit_rate", "mrr", "ndcg")}
     metrics = {name: ("OfRanks", {"k": k}) for name in (*figures, ABOVE_CHANCE)}
-    return Gate("target_rank", "rank", metrics, figures, decides=f"ndcg@{k}", setting="ndcg")
+    return Gate("target_rank", "rank", metrics, figures, f"ndcg@{k}", "ndcg", drop="relative")
 
 
 def slice_features(history_length: int, known_user: bool) -> dict[str, np.ndarray]:
@@ -65,7 +67,8 @@ def eval_config(config: Config) -> tfma.EvalConfig:
     gate = gate_of(config)
     least, largest_drop = _limits(config, gate)
     not_worse = tfma.GenericChangeThreshold(
-        direction=tfma.MetricDirection.HIGHER_IS_BETTER, absolute={"value": -largest_drop - 1e-9}
+        direction=tfma.MetricDirection.HIGHER_IS_BETTER,
+        **{gate.drop: {"value": -largest_drop - 1e-9}},
     )
     thresholds = {
         gate.decides: {"value_threshold": at_least(least), "change_threshold": not_worse},
@@ -127,9 +130,10 @@ def read_objections(evaluation: str, overall: dict[str, Any], config: Config) ->
                 f"{value:.1f} standard errors above it, and {MIN_STANDARD_ERRORS} are needed."
             )
         elif failure.metric_key.is_diff:
+            allowed = f"{largest_drop:.1%} of that" if gate.drop == "relative" else largest_drop
             objections.append(
                 f"{opening} {-value:.4f} below that of the model being served, and "
-                f"pipeline.max_{gate.setting}_drop is {largest_drop}."
+                f"pipeline.max_{gate.setting}_drop allows {allowed}."
             )
         else:
             objections.append(f"{opening} below pipeline.min_{gate.setting}, which is {least}.")

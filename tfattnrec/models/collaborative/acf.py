@@ -34,6 +34,7 @@ class ACF(PairwiseModel, DotProductModel):
         - `history_components` [B, N, M, T]: for each click, the weights of its components.
 
     Departures:
+        - The history is the newest clicks before the target, not all of the user's other items.
         - Components are first mapped to the width of an item, once for each distinct item of a
           batch. That keeps thousands of features for each of dozens of regions affordable.
     """

@@ -24,7 +24,7 @@ class AttRec(NextItemModel):
         score = -omega * |p - x|^2 - (1 - omega) * |m - q|^2
 
     With `behaviour`, after Guo and Zhu (2019), p also holds a linear map of the mean click of
-    each kind.
+    each kind. It reads only clicks, so train with `label="none"` for every kind to be one.
 
     When to use:
         For users who come back, and whose next item follows both their taste and their last clicks.

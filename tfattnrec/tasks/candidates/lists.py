@@ -1,22 +1,18 @@
 """The `top_k` signature: the best items of the whole catalogue, as raw ids."""
 
-from collections.abc import Callable
-
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.protocol import ABSENT, DEFAULT_K, LIST_INPUTS, MAX_K, MAX_LISTS
 from tfattnrec.tasks.candidates import raw_inputs as raw
-from tfattnrec.tasks.candidates.model import CandidateModel
+from tfattnrec.tasks.candidates.model import CandidateModel, Search
 from tfattnrec.tasks.candidates.shelf import NOWHERE
 from tfattnrec.tasks.candidates.slices import Tensors, by_rows
 from tfattnrec.tasks.task import Signature
 
 
-def top_k_signature(
-    model: CandidateModel, encoder: Encoder, score: Callable[[Tensors], tf.Tensor]
-) -> Signature:
+def top_k_signature(model: CandidateModel, encoder: Encoder, search: Search) -> Signature:
     """Outputs are as wide as the largest `k`. `count` says how many of a row's items are real."""
-    schema, shelf, search = model.schema, model.shelf, model.search(score)
+    schema, shelf = model.schema, model.shelf
     ids = tf.constant(shelf.ids)
     per_candidate = raw.defaults(
         {f.key: raw.rank_specs(schema)[f.key] for f in schema.of("candidate")}

@@ -74,8 +74,13 @@ class CandidateModel(Recommender):
             lambda part: self(part, training=False), inputs, self._per_candidate, self.pairs_at_once
         )
 
-    def search(self, score: Callable[[Tensors], tf.Tensor]) -> Search:
-        """Finds the best items on the shelf. `score` is `score_in_slices`, traced once for all."""
+    def search(self, score: Callable[[Tensors], tf.Tensor], frozen: bool) -> Search:
+        """Finds the best items on the shelf.
+
+        Args:
+            score: `score_in_slices`, traced once for all.
+            frozen: The weights will not change, so what depends on them alone may be kept.
+        """
         return Search(lambda inputs, n: tf.math.top_k(score(self.with_whole_shelf(inputs)), n))
 
     def with_whole_shelf(self, inputs: Tensors) -> Tensors:

@@ -46,7 +46,7 @@ def signatures(model: CandidateModel, encoder: Encoder) -> dict[str, Signature]:
             {"candidates": [items], "candidate_count": [len(items)], **history},
         ),
         "examples": of_examples(model, lambda request: {"score": rank(request)["scores"][:, :1]}),
-        "top_k": top_k_signature(model, encoder, score),
+        "top_k": top_k_signature(model, encoder, model.search(score, frozen=True)),
     }
 
 

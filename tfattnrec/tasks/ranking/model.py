@@ -1,6 +1,7 @@
 """The base of ranking models."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import Field
@@ -10,7 +11,9 @@ from tfattnrec.backend import keras, tf, tfrs
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates import CandidateModel
+from tfattnrec.tasks.candidates.model import Search
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
+from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.recommender import PerSampleLoss, Validation
 
 
@@ -54,6 +57,18 @@ class RankingModel(CandidateModel):
     def finish(self, request: Request, logits: tf.Tensor) -> tf.Tensor:
         # Keras' sigmoid remembers its logits, and Keras' cross-entropy then works on those.
         return keras.activations.sigmoid(self.counting(request.prior[..., :1])[..., 0] + logits)
+
+    def search(self, score: Callable[[Tensors], tf.Tensor], frozen: bool) -> Search:
+        """Against negatives drawn by popularity a model learns all but that, so lists add it."""
+        if not (self.schema.negatives and self.schema.negative_sampling == "popularity"):
+            return super().search(score, frozen)
+        popularity = (self.shelf.clicks / self.shelf.clicks.mean()).astype("float32")
+
+        def as_against_uniform_negatives(inputs: Tensors) -> tf.Tensor:
+            chance = score(inputs)
+            return chance * popularity / (chance * popularity + (1 - chance))
+
+        return super().search(as_against_uniform_negatives, frozen)
 
     @property
     def validation(self) -> Validation:

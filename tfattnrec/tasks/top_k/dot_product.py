@@ -72,8 +72,10 @@ class DotProductModel(TopKModel):
     def score_shelf(self, inputs: Tensors) -> tf.Tensor:
         return self(inputs | {"candidates": self.shelf.rows}, training=False)
 
-    def search(self, score: Callable[[Tensors], tf.Tensor]) -> Search:
-        """The items' vectors are computed once, and kept in TFRS' exact index."""
+    def search(self, score: Callable[[Tensors], tf.Tensor], frozen: bool) -> Search:
+        """Frozen, the items' vectors are computed once, and kept in TFRS' exact index."""
+        if not frozen:
+            return Search(lambda inputs, n: tf.math.top_k(self.score_shelf(inputs), n))
         index = tfrs.layers.factorized_top_k.BruteForce()
         index.index(self._encode_items(self.shelf.rows, training=False))
         return Search(

@@ -1,5 +1,6 @@
 """The ranks of held-out targets, and the metrics of any such ranks."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,9 @@ from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.task import Metrics
 from tfattnrec.tasks.top_k.model import TopKModel, list_metrics
 
+log = logging.getLogger(__name__)
+
+NOTABLE_SHARE = 0.05
 HISTORY_LENGTHS = {0: "0", 1: "1", 2: "2 to 4", 5: "5 to 9", 10: "10 to 49", 50: "50 or more"}
 
 
@@ -63,6 +67,14 @@ def details(predictions: pd.DataFrame, schema: Schema) -> dict[str, Any]:
     starts = list(HISTORY_LENGTHS)
     lengths = np.take(starts, np.searchsorted(starts, predictions["earlier_clicks"], "right") - 1)
     sampled = f"{protocol.test_negatives} negatives, sampled by {schema.negative_sampling} draws"
+    unseen = int(np.sum(shelf.places(predictions["item"].to_numpy()) == NOWHERE))
+    excluded = int(np.isinf(predictions["rank"]).sum()) - unseen
+    if excluded > NOTABLE_SHARE * len(predictions):
+        log.warning(
+            "%.0f%% of the test clicks are on items that their user had seen, and count as misses. "
+            "If lists may hold such items, set exclude_seen=false.",
+            100 * excluded / len(predictions),
+        )
     return {
         "by_history_length": {
             HISTORY_LENGTHS[start]: {"samples": len(rows), **_means(rows, schema)}
@@ -75,7 +87,8 @@ def details(predictions: pd.DataFrame, schema: Schema) -> dict[str, Any]:
             "ties": "against the target",
             "items": shelf.size,
             "test_samples": len(predictions),
-            "unseen_targets": int(np.sum(shelf.places(predictions["item"].to_numpy()) == NOWHERE)),
+            "unseen_targets": unseen,
+            "excluded_targets": excluded,
         },
     }
 

@@ -1,0 +1,54 @@
+user: auto
+item: item_id
+time: auto
+session: auto
+label: auto
+slot: null
+item_features: []
+user_features: []
+features: []
+candidate_features: []
+history_features: []
+history_length: 4
+split:
+- 0.8
+- 0.1
+- 0.1
+max_validation: 10000
+min_count: 2
+hash_buckets: {}
+negatives: 4
+negative_sampling: uniform
+k:
+- 10
+- 20
+exclude_seen: null
+test_negatives: 0
+seed: 0
+version: 1
+model: stmo
+task: next-item
+data: null
+validation: null
+test: null
+items: null
+users: null
+epochs: 3
+patience: 3
+batch_size: 16
+learning_rate: null
+options:
+  embedding_dim: 2
+  id_dropout: 0.02
+  regularization: 0.0
+  user_embedding: false
+  loss: auto
+  sampled_items: 2048
+  cosine_scale: null
+  dropout: 0.0
+pipeline:
+  min_auc: 0.5
+  max_auc_drop: 0.01
+  min_ndcg: 0.0
+  max_ndcg_drop: 0.05
+  beam_args: []
