@@ -29,7 +29,7 @@ first_usable() {
 import os, sys, sysconfig
 assert "%d.%d" % sys.version_info[:2] == sys.argv[1]
 assert os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h"))
-print(sys.executable)
+print(os.path.realpath(sys.executable))  # Not the link in an active .venv, which is about to go.
 PYTHON
   done
   return 1

@@ -116,7 +116,7 @@ def samples(signal):
     return train.schema, last_events(train), last_events(test)
 
 
-def auc(signal, name, hidden=None, epochs=10, **options):
+def auc(signal, name, hidden=None, epochs=10, rate=0.01, **options):
     """`hidden` is an input that is unknown, in training and in the test."""
     schema, *parts = samples(signal)
     if hidden:
@@ -125,7 +125,7 @@ def auc(signal, name, hidden=None, epochs=10, **options):
     keras.utils.set_random_seed(0)
     plain = {"embedding_dim": 8, "id_dropout": 0, "user_dropout": 0, "user_embedding": False}
     model = ta.models.get_model(name, "ranking")(schema, **plain | options)
-    model.compile(ta.optimizers.RowSparseAdam(0.01))
+    model.compile(ta.optimizers.RowSparseAdam(rate))
     model.fit(*train, batch_size=200, epochs=epochs, verbose=0)
     return group_auc(labels[:, 0], model(inputs).numpy()[:, 0])
 
@@ -133,15 +133,15 @@ def auc(signal, name, hidden=None, epochs=10, **options):
 OFF = {"attention": "none"}
 CASES = [
     # The signal, the model, what turns its mechanism off, and the settings of both.
-    (field_pairs, "afm", OFF, {"embedding_dim": 1}),
-    (field_pairs, "autoint", OFF, {"embedding_dim": 2, "blocks": 1, "head_units": 4}),
+    (field_pairs, "afm", OFF, {"embedding_dim": 2, "epochs": 6}),
+    (field_pairs, "autoint", OFF, {"blocks": 1, "heads": 1, "head_units": 1}),
     (relevance, "din", OFF, {"epochs": 5}),
     (relevance, "dien", OFF, {}),
     (relevance, "dsin", OFF, {}),
     (relevance, "dstn", OFF, {}),
-    (relevance, "atrank", OFF, {"heads": 2}),
+    (relevance, "atrank", OFF, {"heads": 2, "epochs": 30, "rate": 0.003}),
     (relevance, "sli-rec", OFF, {}),
-    (telling_items, "a2svd", OFF, {}),
+    (telling_items, "a2svd", OFF, {"epochs": 3}),
     (telling_items, "lstm-plus-plus", OFF, {"epochs": 2}),
     (telling_items, "narm", OFF, {"epochs": 4}),
     (order, "dien", {"name": "din"}, {"epochs": 20}),

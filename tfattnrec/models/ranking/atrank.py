@@ -34,6 +34,7 @@ class ATRank(TimeAwareModel):
 
     When to use:
         When a history mixes views, carts, purchases or searches, and they mean different things.
+        It needs more epochs than `din` to learn which events match a candidate.
 
     Inputs:
         Clicks and non-clicks are always told apart. For more kinds, make their column a history
