@@ -8,6 +8,7 @@ import numpy as np
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 
 from tfattnrec.backend import keras, tf
+from tfattnrec.callbacks import AverageWeights
 from tfattnrec.data.samples import Samples
 from tfattnrec.events import Events
 from tfattnrec.export import publish
@@ -34,7 +35,9 @@ class Subject:
         self.model: Any = get_model(name, task)(self.train.schema)
         self.model.compile()
         self.initial_weights = [weight.numpy() for weight in self.model.trainable_weights]
-        self.model.fit(self.train.dataset(BATCH_SIZE), epochs=EPOCHS, verbose=0)
+        # Without averaging, the last few batches would decide the level of all scores.
+        batches = self.train.dataset(BATCH_SIZE)
+        self.model.fit(batches, epochs=EPOCHS, verbose=0, callbacks=[AverageWeights()])
 
     @cached_property
     def export(self) -> Path:

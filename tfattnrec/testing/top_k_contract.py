@@ -3,6 +3,7 @@
 import numpy as np
 
 from tfattnrec.backend import keras
+from tfattnrec.callbacks import KeepBest
 from tfattnrec.data.records import to_example
 from tfattnrec.events import Events
 from tfattnrec.testing.checks import assert_same
@@ -16,11 +17,17 @@ class TopKContract(Contract):
         """From ids alone. A user clicks a quarter of the items, and all are equally popular."""
         log = synthetic_log(events=60)
         settings = {"split": "leave-one-out", "exclude_seen": False, "k": 15, "history_length": 10}
-        train, _, test = Events(log, **settings).split(self.task)
+        train, validation, test = Events(log, **settings).split(self.task)
         keras.utils.set_random_seed(0)
         model = type(subject.model)(train.schema)
         model.compile()
-        model.fit(train.dataset(128), epochs=8, verbose=0)
+        model.fit(
+            train.dataset(128),
+            validation_data=validation.dataset(512),
+            epochs=8,
+            callbacks=[KeepBest("val_hit_rate@15", mode="max")],
+            verbose=0,
+        )
         logs = model.evaluate(test.dataset(512), return_dict=True, verbose=0)
         # Chance gives 0.25, the best guess from one click 0.63, and the true taste 0.79.
         assert logs["hit_rate@15"] > (0.5 if model.clicks_read == 1 else 0.6)
