@@ -1,6 +1,9 @@
+import json
 import os
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -52,6 +55,27 @@ def python():
     def run(*arguments, **options):
         command = [sys.executable, *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def workers(python):
+    """Runs Python processes at once as the workers of a cluster on loopback. All must succeed."""
+
+    def run(*commands):
+        listeners = [socket.create_server(("127.0.0.1", 0)) for _ in commands]
+        cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in listeners]}
+        for listener in listeners:
+            listener.close()
+
+        def work(index):
+            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+            return python(*commands[index], env=os.environ | {"TF_CONFIG": config})
+
+        with ThreadPoolExecutor(len(commands)) as pool:
+            results = list(pool.map(work, range(len(commands))))
+        assert not any(r.returncode for r in results), [r.stderr[-2000:] for r in results]
 
     return run
 

@@ -1,5 +1,8 @@
 """The one place that imports Keras and TFRS, and that touches a private TensorFlow API."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
 import tf_keras as keras
@@ -16,4 +19,16 @@ autograph.CONVERSION_RULES = (
 
 serializable = keras.saving.register_keras_serializable(package="tfattnrec")
 
-__all__ = ["keras", "serializable", "tf", "tfrs"]
+
+@contextmanager
+def precision(policy: str) -> Iterator[None]:
+    """Layers that are made in here have this dtype policy."""
+    before = keras.mixed_precision.global_policy()
+    keras.mixed_precision.set_global_policy(policy)
+    try:
+        yield
+    finally:
+        keras.mixed_precision.set_global_policy(before)
+
+
+__all__ = ["keras", "precision", "serializable", "tf", "tfrs"]

@@ -153,6 +153,8 @@ class Config(DataConfig):
     patience: PositiveInt = 3
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
+    strategy: Literal["auto", "one-device", "mirrored", "multi-worker"] = "auto"
+    precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] = "float32"
     options: dict[str, Any] = Field(default_factory=dict)
     pipeline: PipelineConfig = PipelineConfig()
 

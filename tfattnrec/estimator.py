@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tfattnrec import runs, training
+from tfattnrec import devices, runs, training
 from tfattnrec.backend import tf
 from tfattnrec.config import PATH_KEYS, Config, DataConfig
 from tfattnrec.data.encoding import Encoder
@@ -89,6 +89,7 @@ class Estimator:
         sources = {key: getattr(self.config, key) for key in PATH_KEYS} | self._frames
         sources |= {key: source for key, source in given.items() if source is not None}
         model_type = training.model_class(self.config)
+        devices.strategy(self.config)  # Workers join before anything else uses TensorFlow.
         events = Events(**sources, **self.config.model_dump(include=set(DataConfig.model_fields)))
         model_type.check_columns(events.log.columns)
         log.info("%s", events.survey.describe())
@@ -161,7 +162,12 @@ class Estimator:
         return task.measure(task.predict(self._model_for(given.schema), samples), given.schema)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> Path:
-        """Write a run folder, with a SavedModel in `export/`. It appears whole or not at all."""
+        """Write a run folder, with a SavedModel in `export/`. It appears whole or not at all.
+
+        Of several workers, only the chief writes.
+        """
+        if not devices.is_chief(self.config):
+            return Path(folder)
         with runs.new_run_folder(folder, overwrite) as stage:
             runs.write(stage, self.model, self._run_config, self.metrics)
             if self.predictions is not None:

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from tfattnrec.backend import keras, tf
+from tfattnrec import devices
+from tfattnrec.backend import keras, precision, tf
 from tfattnrec.callbacks import AverageWeights, KeepBest
 from tfattnrec.config import Config
 from tfattnrec.data.log import PARTS
@@ -57,7 +58,7 @@ def train(config: Config, parts: Sequence[Samples]) -> Trained:
         if not len(samples):
             raise InputError(f"The {name} part gives no samples: {samples.requirement}.")
     keras.utils.set_random_seed(config.seed)
-    with _strategy().scope():
+    with devices.strategy(config).scope(), precision(config.precision):
         model = model_type(training.schema, **config.options)
         model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
 
@@ -92,13 +93,6 @@ def train(config: Config, parts: Sequence[Samples]) -> Trained:
         "training": {"samples": len(training), "best_epoch": best.epoch + 1, "epochs": epochs},
     }
     return Trained(model, metrics, predictions)
-
-
-def _strategy() -> tf.distribute.Strategy:
-    """TensorFlow uses one GPU by itself. More need a strategy, unless the caller has opened one."""
-    if len(tf.config.list_logical_devices("GPU")) > 1 and not tf.distribute.has_strategy():
-        return tf.distribute.MirroredStrategy()
-    return tf.distribute.get_strategy()
 
 
 def _batch_size(samples: int, largest: int) -> int:

@@ -64,11 +64,13 @@ def models(as_json: bool) -> None:
 def train(out: str, overwrite: bool, **flags: Any) -> None:
     """Train, test and export a model on the log DATA."""
     config = to_config(**flags)
-    from tfattnrec import runs
+    from tfattnrec import devices, runs
     from tfattnrec.estimator import Estimator
 
     runs.check_destination(out, overwrite)
     estimator = Estimator(config=config).fit()
+    if not devices.is_chief(config):
+        return
     estimator.save(out, overwrite)
     echo_metrics(config.model, estimator.metrics)
     click.echo(f"Saved the run in {out}.", err=True)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tfattnrec.data.cells import UNLABELLED
 from tfattnrec.data.hashing import mix
-from tfattnrec.data.histories import Histories, run_starts
+from tfattnrec.data.histories import Histories, expand_ranges, run_starts
 from tfattnrec.data.negatives import NegativeSampler
 from tfattnrec.data.times import NOW, SECOND
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT, ABSENT
@@ -68,25 +68,25 @@ class Block:
         return sampler.draw(events, positives, self._is_in_chunk(targets), epoch)
 
     def _history(self, ends: np.ndarray, times: np.ndarray) -> Arrays:
-        steps, mask = self._histories.cut(ends)
-        labels = self.labels[steps] * mask
-        return {
-            "time": np.where(times == NOW, ABSENT, times // SECOND),
-            "history": self.values["item"][steps] * mask,
-            "history_length": mask.sum(axis=1, dtype=np.int32),
-            "history_labels": np.where(self._clicks_only[ends, None], np.int32(ABSENT), labels),
-            "history_times": self._seconds[steps] * mask,
-            **self.features("history", np.where(mask, steps, steps[:, :1])),
+        steps, lengths = self._histories.cut(ends)
+        per_step = {
+            "history": self.values["item"][steps],
+            "history_labels": self.labels[steps],
+            "history_times": self._seconds[steps],
+            **self.features("history", steps),
         }
+        history = _padded(per_step, lengths)
+        history["history_labels"][self._clicks_only[ends]] = ABSENT
+        seconds = np.where(times == NOW, ABSENT, times // SECOND)
+        return {"time": seconds, "history_length": lengths, **history}
 
     def _above(self, targets: np.ndarray) -> Arrays:
         """The nearest items in higher slots of each target's page, without their outcomes."""
         ends = self._slot_starts[targets]
         counts = np.minimum(ends - self._histories.moment_start[targets], self._history_length)
-        places = np.arange(counts.max(initial=1))
-        mask = places < counts[:, None]
-        items = self.values["item"][((ends - counts)[:, None] + places) * mask]
-        return {ABOVE: items * mask, ABOVE_COUNT: counts.astype(np.int32)}
+        _, events = expand_ranges(ends - counts, ends)
+        items = _padded({ABOVE: self.values["item"][events]}, counts)
+        return items | {ABOVE_COUNT: counts.astype(np.int32)}
 
     def _is_in_chunk(self, targets: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         def check(items: np.ndarray) -> np.ndarray:
@@ -117,3 +117,12 @@ class Block:
         """At each chunk's start, the position of its first event that is not before `since`."""
         earlier = self._starts[self._time < self.chunks["since"].to_numpy()]
         return np.arange(len(self._starts)) + np.bincount(earlier, minlength=len(self._starts))
+
+
+def _padded(per_step: Arrays, lengths: np.ndarray) -> Arrays:
+    """From the steps of row after row to [B, T, ...], with zeros after each. T is at least 1."""
+    mask = np.arange(lengths.max(initial=1), dtype=lengths.dtype) < lengths[:, None]
+    padded = {name: np.zeros(mask.shape + x.shape[1:], x.dtype) for name, x in per_step.items()}
+    for name, values in per_step.items():
+        padded[name][mask] = values
+    return padded

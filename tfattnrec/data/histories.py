@@ -43,14 +43,11 @@ class Histories:
         return np.concatenate(owners), np.concatenate(events)
 
     def cut(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Event positions [B, T], oldest first, and the mask of the real ones. T is at least 1."""
+        """The events of all histories, each one's oldest first, and how many each has."""
         owners, events = self.members(ends)
-        lengths = np.bincount(owners, minlength=len(ends))
-        mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
-        positions = np.zeros(mask.shape, np.int64)
         # Each kind's events are in order already, so this sort is a single merge.
-        positions[mask] = np.sort(owners << 32 | events, kind="stable") & 0xFFFFFFFF
-        return positions, mask
+        in_order = np.sort(owners << 32 | events, kind="stable") & 0xFFFFFFFF
+        return in_order, np.bincount(owners, minlength=len(ends)).astype(np.int32)
 
 
 def expand_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tfattnrec.backend import serializable, tf
+from tfattnrec.layers import replicas
 from tfattnrec.layers.base import Layer
 
 Gradient = Callable[..., tuple[tf.Tensor, tf.Tensor]]
@@ -16,9 +17,9 @@ class Dice(Layer):
         gate = sigmoid((x - mean) / sqrt(variance + epsilon))
         output = gate * x + (1 - gate) * alpha * x
 
-    Training takes the mean and variance of each unit from the batch. Inference takes their moving
-    averages, so a row's output does not depend on its neighbours. Every position of the input
-    counts towards the statistics: give it real steps, not padding.
+    Training takes the mean and variance of each unit from the batch, over all replicas. Inference
+    takes their moving averages, so a row's output does not depend on its neighbours. Every position
+    of the input counts towards the statistics: give it real steps, not padding.
 
     Args:
         momentum: Of the moving averages. Their starting values are forgotten after one batch.
@@ -52,11 +53,11 @@ class Dice(Layer):
         x = tf.cast(tf.reshape(inputs, [-1, inputs.shape[-1]]), self.dtype)
         alpha = tf.cast(self.alpha, self.dtype)
         if training and self.trainable:
-            outputs, mean, variance = _dice_on_batch(x, alpha, self.epsilon)
-            self._remember(mean, variance, has_rows=tf.shape(x)[0] > 0)
+            on_batch = _on_own_rows if replicas.count() == 1 else _on_all_replicas
+            outputs, mean, variance = on_batch(x, alpha, self.epsilon)
+            self._remember(mean, variance, has_rows=replicas.summed(_row_count(x)) > 0)
         else:
-            scale = tf.math.rsqrt(self.moving_variance + self.epsilon)
-            outputs = x * (alpha + (1 - alpha) * tf.sigmoid((x - self.moving_mean) * scale))
+            outputs = _dice(x, alpha, self.moving_mean, self.moving_variance + self.epsilon)
         outputs = tf.reshape(tf.cast(outputs, inputs.dtype), tf.shape(inputs))
         return tf.ensure_shape(outputs, inputs.shape)
 
@@ -68,7 +69,24 @@ class Dice(Layer):
             moving.assign_add(tf.math.multiply_no_nan(latest - moving, rate))
 
 
-def _dice_on_batch(x: tf.Tensor, alpha: tf.Tensor, epsilon: float) -> tuple[tf.Tensor, ...]:
+def _dice(x: tf.Tensor, alpha: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+    scale = tf.math.rsqrt(variance) / 2
+    return x * _slope(tf.tanh(_scale_and_shift(x, scale, -mean * scale)), alpha)
+
+
+def _slope(tilt: tf.Tensor, alpha: tf.Tensor) -> tf.Tensor:
+    """`tilt` is `2 gate - 1`, the tanh of half the gate's input. A sigmoid takes twice as long."""
+    return _scale_and_shift(tilt, (1 - alpha) / 2, (1 + alpha) / 2)
+
+
+def _on_all_replicas(x: tf.Tensor, alpha: tf.Tensor, epsilon: float) -> tuple[tf.Tensor, ...]:
+    count, total = replicas.summed([_row_count(x), tf.reduce_sum(x, axis=0)])
+    mean = total / tf.maximum(count, 1)
+    variance = replicas.summed(tf.reduce_sum(tf.square(x - mean), axis=0)) / tf.maximum(count, 1)
+    return _dice(x, alpha, mean, variance + epsilon), mean, variance
+
+
+def _on_own_rows(x: tf.Tensor, alpha: tf.Tensor, epsilon: float) -> tuple[tf.Tensor, ...]:
     """Dice on [R, U], and the statistics that it used.
 
     Dice is bound by memory traffic. With the fused kernels of batch normalisation and a gradient
@@ -81,28 +99,37 @@ def _dice_on_batch(x: tf.Tensor, alpha: tf.Tensor, epsilon: float) -> tuple[tf.T
     def dice(x: tf.Tensor, alpha: tf.Tensor) -> tuple[tuple[tf.Tensor, ...], Gradient]:
         zeros = tf.zeros_like(alpha)
         common = {"x": tf.reshape(x, image), "epsilon": epsilon, "is_training": True}
-        negated, mean, variance, *reserved = tf.raw_ops.FusedBatchNormV3(
-            scale=zeros - 1, offset=zeros, mean=[], variance=[], **common
+        halved, mean, variance, *reserved = tf.raw_ops.FusedBatchNormV3(
+            scale=zeros + 0.5, offset=zeros, mean=[], variance=[], **common
         )
-        closed = tf.sigmoid(tf.reshape(negated, [-1, units]))  # 1 - gate
-        slope = _scale_and_shift(closed, alpha - 1, zeros + 1)
+        tilt = tf.tanh(tf.reshape(halved, [-1, units]))
+        slope = _slope(tilt, alpha)
 
         def gradient(up: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             to_slope = up * x
             through_gate = tf.raw_ops.FusedBatchNormGradV3(
-                y_backprop=tf.reshape(tf.raw_ops.SigmoidGrad(y=closed, dy=to_slope), image),
-                scale=1 - alpha,
+                y_backprop=tf.reshape(tf.raw_ops.TanhGrad(y=tilt, dy=to_slope), image),
+                scale=(1 - alpha) / 4,
                 **{f"reserve_space_{n}": space for n, space in enumerate(reserved, start=1)},
                 **common,
             ).x_backprop
             to_x = up * slope + tf.reshape(through_gate, [-1, units])
-            return to_x, tf.reduce_sum(to_slope * closed, axis=0)
+            return to_x, (_column_sums(to_slope) - _column_sums(to_slope * tilt)) / 2
 
-        count = tf.cast(tf.maximum(tf.shape(x)[0], 1), x.dtype)
+        count = tf.maximum(_row_count(x), 1)
         # The kernel normalises by the batch's own variance, but reports the unbiased one.
         return (x * slope, mean, variance * (count - 1) / count), gradient
 
     return dice(x, alpha)
+
+
+def _row_count(x: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.shape(x)[0], x.dtype)
+
+
+def _column_sums(x: tf.Tensor) -> tf.Tensor:
+    """Twice as fast as `tf.reduce_sum`."""
+    return tf.raw_ops.BiasAddGrad(out_backprop=x)
 
 
 def _scale_and_shift(x: tf.Tensor, scale: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:

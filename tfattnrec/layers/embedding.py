@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfattnrec.backend import keras, serializable, tf
+from tfattnrec.layers import replicas
 from tfattnrec.layers.base import Layer
 from tfattnrec.layers.steps import take
 
@@ -54,7 +55,9 @@ class RegularizedEmbedding(Layer):
         if training and self.strength:
             norms = tf.reduce_sum(tf.square(rows), axis=-1)
             penalties = norms * tf.gather(self._inverse_counts, distinct)
-            self.add_loss(self.strength / 2 * tf.reduce_sum(penalties))
+            # Keras averages the replicas' penalties, and an id is to count once in that mean.
+            shares = tf.cast(replicas.count() * replicas.share_of_ids(distinct), self.dtype)
+            self.add_loss(self.strength / 2 * tf.reduce_sum(penalties * shares))
         vectors = take(tf.cast(rows, self.compute_dtype), tf.reshape(inverse, tf.shape(ids)))
         return tf.ensure_shape(vectors, [*ids.shape, self.width])
 

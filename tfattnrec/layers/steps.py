@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tfattnrec.backend import tf
+
+_BLOCK = 32
 
 
 class Steps(NamedTuple):
@@ -170,6 +174,20 @@ def with_rank(values: tf.Tensor, rank: int, axis: int = -1) -> tf.Tensor:
     for _ in range(rank - values.shape.rank):
         values = tf.expand_dims(values, axis)  # Indexing with None has a costly gradient.
     return values
+
+
+def ages(mask: tf.Tensor) -> tf.Tensor:
+    """[B, T] as floats: how many real steps lie in each column or after it.
+
+    `tf.cumsum` takes one number at a time, so a matrix product counts within blocks of columns.
+    """
+    rows, columns = tf.unstack(tf.shape(mask))
+    blocks = (columns + _BLOCK - 1) // _BLOCK
+    cells = tf.pad(tf.cast(mask, tf.float32), [[0, 0], [0, blocks * _BLOCK - columns]])
+    inside = tf.matmul(tf.reshape(cells, [-1, _BLOCK]), np.tri(_BLOCK, dtype=np.float32))
+    inside = tf.reshape(inside, [rows, blocks, _BLOCK])
+    after = tf.cumsum(inside[..., :1], axis=1, exclusive=True, reverse=True)
+    return tf.reshape(inside + after, [rows, blocks * _BLOCK])[:, :columns]
 
 
 def scatter(positions: tf.Tensor, values: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfx import v1 as tfx
 
-from tfattnrec import runs, training
+from tfattnrec import devices, runs, training
 from tfattnrec.backend import tf
 from tfattnrec.config import Config
 from tfattnrec.data.log import PARTS
@@ -20,8 +20,11 @@ from tfattnrec.tasks import get_task
 def run_fn(args: tfx.components.FnArgs) -> None:
     """Write the export as the `model` artifact, and a run folder as `model_run`."""
     config = Config.model_validate_json(args.custom_config["config"])
+    devices.strategy(config)  # Workers join before anything else uses TensorFlow.
     examples = Path(args.train_files[0]).parents[1]
     trained = training.train(config, read_parts(examples, args.transform_graph_path, config))
+    if not devices.is_chief(config):
+        return
     os.makedirs(args.model_run_dir, exist_ok=True)
     runs.write(Path(args.model_run_dir), trained.model, config, trained.metrics)
     write_saved_model(trained.model, Path(args.serving_model_dir))

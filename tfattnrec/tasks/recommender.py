@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
-from tfattnrec.backend import keras, tf, tfrs
+from tfattnrec.backend import keras, precision, tf, tfrs
 from tfattnrec.config import Settings
 from tfattnrec.errors import InputError
+from tfattnrec.layers import replicas
 from tfattnrec.optimizers import RowSparseAdam
 from tfattnrec.schema import Columns, Feature, Schema
 from tfattnrec.tasks.embeddings import Embeddings
@@ -144,13 +145,9 @@ class Recommender(tfrs.Model):
     def with_schema(self: M, schema: Schema) -> M:
         """An uncompiled float32 copy, for a schema that differs at most by more users or items."""
         self.build()
-        policy = keras.mixed_precision.global_policy()
-        keras.mixed_precision.set_global_policy("float32")
-        try:
+        with precision("float32"):
             copy = type(self)(schema, **self.options.model_dump())
             copy.build()
-        finally:
-            keras.mixed_precision.set_global_policy(policy)
         copy.set_weights(self.get_weights())
         return copy
 
@@ -227,7 +224,7 @@ class Recommender(tfrs.Model):
             losses = self.compute_loss(data, training=True)
             penalty = tf.add_n([0.0, *(tf.cast(tf.reduce_sum(x), tf.float32) for x in self.losses)])
             # Gradients are summed over replicas, so each replica takes its share.
-            total = tf.nn.compute_average_loss(losses) + tf.nn.scale_regularization_loss(penalty)
+            total = replicas.share_of_mean(losses) + penalty / replicas.count()
             total = tf.debugging.check_numerics(total, NOT_FINITE)
         self.optimizer.minimize(total, self.trainable_variables, tape=tape)
         return self._logs(losses, penalty)

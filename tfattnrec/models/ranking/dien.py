@@ -4,7 +4,7 @@ from pydantic import Field
 
 from tfattnrec import layers
 from tfattnrec.backend import keras, tf
-from tfattnrec.layers import Recurrent, Steps
+from tfattnrec.layers import Recurrent, Steps, replicas
 from tfattnrec.models import options as opt
 from tfattnrec.models.ranking.history_model import Candidates, Context, HistoryModel
 from tfattnrec.models.registry import register
@@ -85,6 +85,6 @@ class NextClickLoss(keras.layers.Layer):
             is_other = tf.not_equal(states.shifted(states.rows, far), states.rows)
             losses = tf.nn.softplus(-positive) + tf.where(is_other, tf.nn.softplus(negative), 0)
             losses = tf.cast(tf.where(states.recency > 0, losses, 0), tf.float32)
-            rows = tf.maximum(tf.shape(states.mask)[0], 1)  # A replica may get none.
-            self.add_loss(self.weight * tf.reduce_sum(losses) / tf.cast(rows, tf.float32))
+            mean = replicas.count() * replicas.share_of_mean(states.sum(losses))
+            self.add_loss(self.weight * mean)
         return states

@@ -6,6 +6,7 @@ import numpy as np
 
 from tfattnrec.backend import tf
 from tfattnrec.layers.embedding import within
+from tfattnrec.layers.steps import ages
 from tfattnrec.schema import FIRST_ID, TOTALS, UNKNOWN, Schema
 
 ITEM_PSEUDO_CLICKS = 2.0
@@ -60,14 +61,17 @@ def activity(
     No window is longer than `history_length`, because beyond it clicks and non-clicks have been
     cut apart, and their ratio says nothing.
     """
-    clicks, skips = tf.cast(clicked, tf.float32), tf.cast(skipped, tf.float32)
+
+    def count(mask: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.cast(mask, tf.float32), axis=1)
+
     known = tf.cast(labels_known, tf.float32)[:, None]
-    age = tf.cumsum(clicks + skips, axis=1, reverse=True)
+    totals = tf.stack([count(clicked), count(skipped)], axis=1)
     windows = np.minimum([*RECENT_EVENTS, math.inf], schema.history_length).astype(np.float32)
-    inside = tf.cast(age[:, None] <= windows[:, None], tf.float32)  # [B, W, T]
-    recent = tf.matmul(inside, tf.stack([clicks, clicks + skips], axis=-1))  # [B, W, 2]
-    lifts = log_odds_lift(recent[..., 0], recent[..., 1], schema.base_rate, USER_PSEUDO_EVENTS)
-    totals = tf.stack([tf.reduce_sum(clicks, axis=1), tf.reduce_sum(skips, axis=1)], axis=1)
+    age = ages(clicked | skipped)
+    clicks = tf.stack([count(clicked & (age <= window)) for window in windows], axis=1)
+    events = tf.minimum(tf.reduce_sum(totals, axis=1, keepdims=True), windows)
+    lifts = log_odds_lift(clicks, events, schema.base_rate, USER_PSEUDO_EVENTS)
     return tf.concat([lifts * known, tf.math.log1p(totals) / 4, known], axis=1)
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from tfattnrec.backend import keras, tf
 from tfattnrec.layers import Steps
-from tfattnrec.layers.steps import take
+from tfattnrec.layers.steps import ages, take
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT, ABSENT
 from tfattnrec.schema import UNKNOWN, Schema
 from tfattnrec.tasks.candidates.priors import ItemPrior, activity
@@ -113,8 +113,7 @@ class RequestBuilder(keras.layers.Layer):
         return self._newest(clicked), self._newest(skipped), known
 
     def _newest(self, mask: tf.Tensor) -> tf.Tensor:
-        age = tf.cumsum(tf.cast(mask, tf.int32), axis=1, reverse=True)
-        return mask & (age <= self.schema.history_length)
+        return mask & (ages(mask) <= self.schema.history_length)
 
     def _with_details(
         self, items: tf.Tensor, positions: tf.Tensor, inputs: Fields, embeddings: Embeddings

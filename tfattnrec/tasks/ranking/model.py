@@ -9,6 +9,7 @@ from pydantic import Field
 from tfattnrec import metrics
 from tfattnrec.backend import keras, tf, tfrs
 from tfattnrec.errors import InputError
+from tfattnrec.layers import replicas
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.candidates.model import Search
@@ -98,8 +99,11 @@ class RankingModel(CandidateModel):
         self.compiled_metrics.update_state(labels, probabilities, weights)
         if not training and "group" in inputs:
             gauc, request_auc = self.trackers.whole_set
-            gauc.update_state(labels, probabilities, inputs["group"])
-            request_auc.update_state(labels, self.at_first_request(inputs), inputs["group"])
+            # A user's rows may lie with several workers. Rows that come twice change no AUC.
+            rows = [labels, inputs["group"], probabilities, self.at_first_request(inputs)]
+            outcomes, groups, own, first = replicas.joined(rows)
+            gauc.update_state(outcomes, own, groups)
+            request_auc.update_state(outcomes, first, groups)
         return self.trackers.task(labels, probabilities, sample_weight=weights)
 
     def at_first_request(self, inputs: dict[str, Any]) -> tf.Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 from tfattnrec import metrics
 from tfattnrec.backend import keras, tf
 from tfattnrec.errors import InputError
+from tfattnrec.layers.steps import ages
 from tfattnrec.schema import Feature, Protocol, Schema
 from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
@@ -109,8 +110,8 @@ class TopKModel(CandidateModel):
             known |= self.embeddings.knows(inputs["user"], "user")
         if self.clicks_read:
             usable = self.embeddings.knows(inputs["history"], "item")
-            ages = tf.cumsum(tf.cast(request.clicks.mask, tf.int32), axis=1, reverse=True)
-            known |= tf.reduce_any(usable & request.clicks.mask & (ages <= self.clicks_read), 1)
+            read = request.clicks.mask & (ages(request.clicks.mask) <= self.clicks_read)
+            known |= tf.reduce_any(usable & read, axis=1)
         own = tf.cast(known, tf.float32)[:, None]
         return own, self.counting(own) + (1 - own)
 
