@@ -20,6 +20,7 @@ from tfattnrec.testing.checks import (
     assert_finite_gradients,
     assert_same,
 )
+from tfattnrec.testing.gpu_kernels import needs_cuda_build, without_gpu_kernel
 from tfattnrec.testing.subject import Subject
 from tfattnrec.testing.synthetic import START
 
@@ -57,6 +58,11 @@ class Contract:
         table = subject.model.embeddings.tables["item_id"].embeddings
         assert_differ(table[UNKNOWN], before[table.ref()][UNKNOWN])
         assert_differ(table[UNKNOWN], table[PADDING])
+
+    @needs_cuda_build
+    def test_every_op_of_the_training_step_has_a_gpu_kernel(self, subject: Subject) -> None:
+        """The input pipeline, which looks strings up on the CPU, is a graph of its own."""
+        assert without_gpu_kernel(subject.training_step) == {}
 
     # Candidates
 

@@ -36,8 +36,13 @@ class Subject:
         self.model.compile()
         self.initial_weights = [weight.numpy() for weight in self.model.trainable_weights]
         # Without averaging, the last few batches would decide the level of all scores.
-        batches = self.train.dataset(BATCH_SIZE)
-        self.model.fit(batches, epochs=EPOCHS, verbose=0, callbacks=[AverageWeights()])
+        self._batches = self.train.dataset(BATCH_SIZE)
+        self.model.fit(self._batches, epochs=EPOCHS, verbose=0, callbacks=[AverageWeights()])
+
+    @property
+    def training_step(self) -> tf.Graph:
+        """As `fit` traced it, with the gradients, the optimiser and the metrics."""
+        return self.model.train_function.get_concrete_function(iter(self._batches)).graph
 
     @cached_property
     def export(self) -> Path:
