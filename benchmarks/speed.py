@@ -1,85 +1,91 @@
-"""DIN's training speed beside DeepCTR's, on the same samples. See docs/benchmarks.md."""
+"""Our speed beside that of DeepCTR, Torch-RecHub and RecBole. See docs/performance.md.
+
+It installs the peers into .tools/peers, and writes speed.json, speed.md and speed.png. A case that
+is run again replaces its own results and keeps the others.
+"""
 
 import argparse
-import importlib.metadata
+import datetime
 import json
-import statistics
+import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-import tfattnrec as ta
-from tfattnrec.cli.console import set_up_progress
-
-HERE = Path(__file__).parent
-UV = HERE.parent / ".tools/uv/bin/uv"
-PEER = HERE.parent / ".tools/peers/deepctr"
-LABEL = "rating>=4"
+from timing import processes
+from timing.cases import CASES, OURS, Job
+from timing.contest import measure
+from timing.environments import install
+from timing.tables import Results, markdown
 
 
-def install_peer() -> Path:
-    """DeepCTR in an environment of its own, on our TensorFlow."""
-    same = [f"{name}=={importlib.metadata.version(name)}" for name in ("tensorflow", "tf-keras")]
-    subprocess.run([UV, "venv", "-q", "--allow-existing", "-p", sys.executable, PEER], check=True)
-    install = [UV, "pip", "install", "-q", "--compile-bytecode", "-p", PEER]
-    subprocess.run([*install, "deepctr==0.9.4", *same], check=True)
-    return PEER / "bin/python"
-
-
-def write_peer_samples(ratings: Path, path: Path) -> None:
-    """Our training samples as DeepCTR takes them: a candidate and up to 50 clicks, padded."""
-    train, _, _ = ta.Events(ratings, label=LABEL).split()
-    inputs, labels = next(train.batches(len(train), shuffle=True))
-    clicked = inputs["history_labels"] == 1
-    clicks_first = np.argsort(~clicked, axis=1, kind="stable")
-    history = np.take_along_axis(inputs["history"] * clicked, clicks_first, axis=1)
-    np.savez(
-        path,
-        item=inputs["candidates"],
-        hist_item=history[:, : train.schema.history_length],
-        seq_length=clicked.sum(axis=1),
-        labels=labels,
+def parse_arguments() -> argparse.Namespace:
+    cores = len(os.sched_getaffinity(0))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder that holds the logs")
+    parser.add_argument(
+        "--cases", nargs="*", choices=CASES, default=list(CASES), help="with none, it only reports"
     )
+    parser.add_argument("--rounds", type=int, default=3, help="the turns of each side")
+    parser.add_argument("--seconds", type=float, default=3, help="the length of a turn")
+    parser.add_argument("--steps", type=int, help="before the test, instead of each case's own")
+    parser.add_argument("--threads", type=int, default=cores, help="and as many cores")
+    parser.add_argument("--allocator", choices=processes.ALLOCATORS, default="keep")
+    parser.add_argument("--out", type=Path, default=Path("runs/speed"), help="a folder")
+    arguments = parser.parse_args()
+    if not arguments.data.is_dir():
+        parser.error(f"{arguments.data} is not a folder")
+    if not 1 <= arguments.threads <= cores:
+        parser.error(f"--threads must be from 1 to {cores}, not {arguments.threads}")
+    for name in ("rounds", "seconds", "steps"):
+        if (value := getattr(arguments, name)) is not None and value <= 0:
+            parser.error(f"--{name} must be above 0, not {value}")
+    return arguments
 
 
-def time_once(python: Path | str, arguments: list[str]) -> float:
-    # DeepCTR calls the web when it is imported, so neither side gets a network.
-    command = ["unshare", "--map-root-user", "--net", python, HERE / "time_din.py", *arguments]
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode:
-        sys.exit(result.stderr)
-    return json.loads(result.stdout.splitlines()[-1])["examples_per_second"]
+def conditions(arguments: argparse.Namespace, job: Job) -> dict[str, Any]:
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "date": datetime.date.today().isoformat(),
+        "processor": processor[0] if processor else os.uname().machine,
+        "memory_gb": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9),
+        "threads": arguments.threads,
+        "allocator": processes.ALLOCATORS[arguments.allocator],
+        "matmul_gflops": processes.run(sys.executable, "matmul", job),
+    }
+
+
+def report(results: Results, path: Path) -> None:
+    path.with_suffix(".md").write_text(tables := markdown(results))
+    print(tables)
+    chart = [install("chart"), "-m", "timing.chart", path, path.with_suffix(".png")]
+    subprocess.run(chart, check=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ratings", type=Path, help="MovieLens ratings")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    peer = install_peer()
-    set_up_progress(verbose=False)
-
-    with tempfile.TemporaryDirectory() as folder:
-        samples = Path(folder, "samples.npz")
-        write_peer_samples(arguments.ratings, samples)
-        sides = {
-            "deepctr": (peer, samples),
-            "tfattnrec": (sys.executable, arguments.ratings),
-            "tfattnrec-all-histories": (sys.executable, arguments.ratings),
-        }
-        for activation in ("dice", "relu"):
-            speeds: dict[str, list[float]] = {side: [] for side in sides}
-            for _ in range(arguments.rounds):
-                for side, (python, data) in sides.items():
-                    speeds[side].append(time_once(python, [side, str(data), activation]))
-            for side, rounds in speeds.items():
-                median = statistics.median(rounds)
-                ratio = median / statistics.median(speeds["deepctr"])
-                each = ", ".join(f"{speed:.0f}" for speed in rounds)
-                print(f"{activation} {side:24} {median:7,.0f} examples/s {ratio:5.2f}x ({each})")
+    arguments = parse_arguments()
+    processes.share_conditions(arguments.threads, arguments.allocator)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    path = arguments.out / "speed.json"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    shared: dict[str, Any] = {}
+    for name in arguments.cases:
+        started, steps = time.monotonic(), arguments.steps or CASES[name].steps
+        with tempfile.TemporaryDirectory() as scratch:
+            job = Job(name, OURS, str(arguments.data), scratch, steps, arguments.seconds)
+            shared = shared or conditions(arguments, job)
+            figures = measure(job, arguments.rounds, max(shared["matmul_gflops"].values()))
+        results[name] = figures | {"conditions": shared}
+        results = {name: results[name] for name in CASES if name in results}
+        path.write_text(json.dumps(results, indent=1) + "\n")
+        seconds = time.monotonic() - started
+        print(f"{name}: {figures['ratio']:.2f} times, in {seconds:.0f} s", file=sys.stderr)
+    if results:
+        report(results, path)
 
 
 if __name__ == "__main__":

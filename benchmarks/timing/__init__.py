@@ -1,0 +1,1 @@
+"""The parts of `speed.py`. Many of them run in a peer's environment, which lacks tfattnrec."""
