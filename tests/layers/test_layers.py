@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from tensorflow import keras
 
 from tfattnrec.layers import MLP, ActivationUnit, Dice, IdDropout, RegularizedEmbedding, Steps
+from tfattnrec.layers.steps import ages
 
 MASK = np.array([[1, 1, 1, 1], [0, 0, 0, 0], [1, 0, 1, 0]], bool)
 
@@ -181,3 +182,9 @@ def test_the_layers_work_in_a_plain_keras_model(tmp_path):
     model.save(tmp_path / "model.keras")
     padded = [np.pad(inputs[0], [(0, 0), (0, 5)]), inputs[1]]
     assert_allclose(keras.models.load_model(tmp_path / "model.keras")(padded), logits, atol=1e-4)
+
+
+@pytest.mark.parametrize("columns", [0, 1, 32, 33, 100])
+def test_ages_count_the_real_steps_from_the_end(columns):
+    mask = np.random.default_rng(0).random((3, columns)) < 0.7
+    assert ages(mask).numpy().tolist() == mask[:, ::-1].cumsum(axis=1)[:, ::-1].tolist()

@@ -88,6 +88,35 @@ CELLS = {
 }
 
 
+def outputs_and_gradients(layer, inputs, mask):
+    inputs = tf.nest.map_structure(tf.constant, inputs)
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        outputs = layer(inputs, mask=tf.constant(mask)) * mask[..., None]
+        loss = outputs * normal(*outputs.shape, seed=7)
+    gradients = tape.gradient(loss, [inputs, layer.trainable_weights])
+    return [outputs, *map(tf.convert_to_tensor, tf.nest.flatten(gradients))]
+
+
+@pytest.mark.parametrize("name", ["GRUCell", "AIGRUCell", "AGRUCell", "AUGRUCell"])
+def test_a_grus_written_gradient_is_that_of_keras_loop(name):
+    """With enough rows for turns to get spare slots."""
+    mask = normal(75, 4, seed=3) > -0.5
+    x, a = normal(75, 4, 2), expit(normal(75, 4, 1, seed=1))
+    ours = Recurrent(getattr(layers, name)(U))
+    inputs, cell = (
+        (x, keras.layers.GRUCell(U)) if name == "GRUCell" else ((x, a), type(ours.cell)(U))
+    )
+    theirs = keras.layers.RNN(cell, return_sequences=True)
+    for layer in (ours, theirs):
+        layer(tf.nest.map_structure(tf.constant, inputs))
+        layer.set_weights([normal(*w.shape, seed=n) for n, w in enumerate(layer.weights)])
+    in_graph = tf.function(lambda: outputs_and_gradients(ours, inputs, mask))
+    for found in (outputs_and_gradients(ours, inputs, mask), in_graph()):
+        for one, other in zip(found, outputs_and_gradients(theirs, inputs, mask), strict=True):
+            assert_allclose(one, other, atol=1e-4)
+
+
 @pytest.mark.parametrize("formula", CELLS, ids=lambda formula: formula.__name__)
 def test_a_cell_in_our_loop_and_in_keras_own(formula):
     new_cell, inputs = CELLS[formula]

@@ -167,7 +167,8 @@ def test_the_full_softmax_and_its_gradient_are_tensorflows(events):
         logits, targets = model.score_shelf(inputs), inputs["candidates"][:, 0] - 2
         theirs = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits) * np.arange(8)
     close(ours, theirs)
-    close(*(tape.gradient(losses, model.of_last.kernel) for losses in (ours, theirs)))
+    for weight in (model.of_last.kernel, model.embeddings.tables["item_id"].embeddings):
+        close(*(tape.gradient(losses, weight) for losses in (ours, theirs)))
 
 
 def test_the_sampled_softmax_learns_the_true_shares_of_popular_items():

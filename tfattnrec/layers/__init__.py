@@ -5,9 +5,6 @@ R is the number of real steps in a batch, which is at most B x T and usually far
 
 from tfattnrec.layers.attention import Attention, AttentionPooling
 from tfattnrec.layers.cells import (
-    AGRUCell,
-    AIGRUCell,
-    AUGRUCell,
     ContentAwareCell,
     TimeAwareLSTMCell,
     TimeAwareRNNCell,
@@ -17,6 +14,7 @@ from tfattnrec.layers.dice import Dice
 from tfattnrec.layers.embedding import IdDropout, RegularizedEmbedding
 from tfattnrec.layers.encodings import PositionEncoding, TimeBucketEncoding, TimeEncoding
 from tfattnrec.layers.fusion import FusionGate
+from tfattnrec.layers.gru import AGRUCell, AIGRUCell, AUGRUCell, GRUCell
 from tfattnrec.layers.hierarchical import BidirectionalBlockAttention, HierarchicalAttention
 from tfattnrec.layers.mlp import MLP
 from tfattnrec.layers.multi_head import MultiHeadAttention, SelfAttention
@@ -48,6 +46,7 @@ __all__ = [
     "Dice",
     "DotAttention",
     "FusionGate",
+    "GRUCell",
     "HierarchicalAttention",
     "IdDropout",
     "MultiHeadAttention",

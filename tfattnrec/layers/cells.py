@@ -8,79 +8,9 @@ from typing import Any
 
 from tfattnrec.backend import keras, serializable, tf
 from tfattnrec.layers.fusion import blend
-from tfattnrec.layers.mlp import run_stack
-from tfattnrec.layers.recurrent import Cell, States, in_parts
-from tfattnrec.layers.steps import with_rank
+from tfattnrec.layers.recurrent import Cell, States, in_parts, of_state
 
 Inputs = tuple[tf.Tensor, ...]
-
-
-def _of_state(units: int, dtype: Any) -> keras.layers.Dense:
-    return keras.layers.Dense(units, use_bias=False, kernel_initializer="orthogonal", dtype=dtype)
-
-
-class _AttentionGRUCell(Cell):
-    """The GRUs of Zhou et al. (2019), which take `(x, a)`.
-
-    u = sigmoid(Wu x + Uu h + bu)      r = sigmoid(Wr x + Ur h + br)
-    c = tanh(Wc x + r * (Uc h) + bc)
-    """
-
-    has_update_gate = True
-
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
-        self._parts = 2 + self.has_update_gate
-        self.of_input = keras.layers.Dense(self._parts * units, dtype=self.dtype_policy)
-        self.of_state = _of_state(self._parts * units, dtype=self.dtype_policy)
-
-    def prepare(self, inputs: Inputs) -> Inputs:
-        x, attention = inputs
-        return run_stack([self.of_input], x), attention
-
-    def step(self, prepared: Inputs, states: States) -> tuple[tf.Tensor, States]:
-        (projected, attention), (state,) = prepared, states
-        sizes = [self.units, (self._parts - 1) * self.units]
-        (x, x_gates), (h, h_gates) = (
-            tf.split(part, sizes, axis=1) for part in (projected, self.of_state(state))
-        )
-        reset, *update = tf.split(tf.sigmoid(x_gates + h_gates), self._parts - 1, axis=1)
-        state = blend(self.share(attention, *update), tf.tanh(x + reset * h), state)
-        return state, [state]
-
-    def share(self, *gates: tf.Tensor) -> tf.Tensor:
-        """How much of the state is replaced, from a and u."""
-        raise NotImplementedError
-
-
-@serializable
-class AIGRUCell(_AttentionGRUCell):
-    """A GRU on the input `a * x`: `h = (1 - u) * h + u * c`. It takes `(x, a)`."""
-
-    def prepare(self, inputs: Inputs) -> Inputs:
-        x, attention = inputs
-        return super().prepare((attention * with_rank(x, attention.shape.rank, axis=1), attention))
-
-    def share(self, *gates: tf.Tensor) -> tf.Tensor:
-        return gates[1]
-
-
-@serializable
-class AGRUCell(_AttentionGRUCell):
-    """A GRU whose update gate is the attention: `h = (1 - a) * h + a * c`. It takes `(x, a)`."""
-
-    has_update_gate = False
-
-    def share(self, *gates: tf.Tensor) -> tf.Tensor:
-        return gates[0]
-
-
-@serializable
-class AUGRUCell(_AttentionGRUCell):
-    """`h = (1 - a * u) * h + a * u * c`, so a weight of 0 keeps the state. It takes `(x, a)`."""
-
-    def share(self, *gates: tf.Tensor) -> tf.Tensor:
-        return gates[0] * gates[1]
 
 
 class _TimedLSTMCell(Cell):
@@ -95,7 +25,7 @@ class _TimedLSTMCell(Cell):
         self.of_input = keras.layers.Dense(
             4 * units, bias_initializer=start, dtype=self.dtype_policy
         )
-        self.of_state = _of_state(4 * units, dtype=self.dtype_policy)
+        self.of_state = of_state(4 * units, dtype=self.dtype_policy)
         self.of_times = keras.layers.Dense(units, use_bias=False, dtype=self.dtype_policy)
 
     def prepare(self, inputs: Inputs) -> Inputs:
@@ -169,7 +99,7 @@ class TimeAwareRNNCell(Cell):
         super().__init__(units, **kwargs)
         self.of_input, self.of_state = (
             keras.layers.Dense(units, dtype=self.dtype_policy),
-            _of_state(units, dtype=self.dtype_policy),
+            of_state(units, dtype=self.dtype_policy),
         )
 
     def prepare(self, inputs: Inputs) -> Inputs:

@@ -114,7 +114,7 @@ def _on_own_rows(x: tf.Tensor, alpha: tf.Tensor, epsilon: float) -> tuple[tf.Ten
                 **common,
             ).x_backprop
             to_x = up * slope + tf.reshape(through_gate, [-1, units])
-            return to_x, (_column_sums(to_slope) - _column_sums(to_slope * tilt)) / 2
+            return to_x, (column_sums(to_slope) - column_sums(to_slope * tilt)) / 2
 
         count = tf.maximum(_row_count(x), 1)
         # The kernel normalises by the batch's own variance, but reports the unbiased one.
@@ -127,7 +127,7 @@ def _row_count(x: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.shape(x)[0], x.dtype)
 
 
-def _column_sums(x: tf.Tensor) -> tf.Tensor:
+def column_sums(x: tf.Tensor) -> tf.Tensor:
     """Twice as fast as `tf.reduce_sum`."""
     return tf.raw_ops.BiasAddGrad(out_backprop=x)
 

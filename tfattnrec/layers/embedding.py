@@ -25,6 +25,7 @@ class RegularizedEmbedding(Layer):
         width: The length of a row.
         strength: The weight of the penalty.
         unknown_row: The row for an index outside the table, on CPU and GPU alike.
+        dense_gradient: For a table that every batch reads whole. Optimisers are then faster.
     """
 
     def __init__(
@@ -33,11 +34,13 @@ class RegularizedEmbedding(Layer):
         width: int,
         strength: float = 0.0,
         unknown_row: int = 1,
+        dense_gradient: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.counts = np.asarray(counts)  # Keras would inspect every element of a list.
         self.width, self.strength, self.unknown_row = width, strength, unknown_row
+        self.dense_gradient = dense_gradient
 
     def build(self, input_shape: tf.TensorShape) -> None:
         self.embeddings = self.add_weight(
@@ -51,7 +54,10 @@ class RegularizedEmbedding(Layer):
     def call(self, ids: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         ids = within(tf.cast(ids, tf.int32), len(self.counts), self.unknown_row)
         distinct, inverse = tf.unique(tf.reshape(ids, [-1]))
-        rows = tf.gather(self.embeddings, distinct)
+        if self.dense_gradient:
+            rows = take(tf.convert_to_tensor(self.embeddings), distinct)
+        else:
+            rows = tf.gather(self.embeddings, distinct)
         if training and self.strength:
             norms = tf.reduce_sum(tf.square(rows), axis=-1)
             penalties = norms * tf.gather(self._inverse_counts, distinct)

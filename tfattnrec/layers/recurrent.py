@@ -32,8 +32,16 @@ class Cell(Layer):
     def step(self, prepared: Any, states: States) -> tuple[tf.Tensor, States]:
         raise NotImplementedError
 
+    def run(self, prepared: Any, sizes: tf.Tensor) -> tf.Tensor:
+        """`step` in a loop, where each turn takes the next `sizes[turn]` rows of every part."""
+        return _loop(self, prepared, sizes)
+
     def call(self, inputs: Any, states: States) -> tuple[tf.Tensor, States]:
         return self.step(self.prepare(inputs), states)
+
+
+def of_state(units: int, dtype: Any) -> keras.layers.Dense:
+    return keras.layers.Dense(units, use_bias=False, kernel_initializer="orthogonal", dtype=dtype)
 
 
 def in_parts(cell: keras.layers.Layer) -> tuple[Any, Any]:
@@ -77,11 +85,12 @@ class Recurrent(SequenceLayer):
         steps = Steps.pack(inputs, tf.nest.flatten(mask)[0])
         turns = steps.recency if self.reverse else steps.places
         standings = tf.math.invert_permutation(tf.argsort(-steps.lengths, stable=True))
-        sizes = tf.math.bincount(turns, minlength=1)
+        sizes = _rounded_up(tf.math.bincount(turns, minlength=1))
         slots = tf.gather(tf.cumsum(sizes, exclusive=True), turns) + steps.spread(standings)
-        order = tf.math.invert_permutation(slots)
+        # The spare slots of a turn repeat step 0, and nothing reads their outputs.
+        order = tf.math.unsorted_segment_sum(tf.range(tf.size(slots)), slots, tf.reduce_sum(sizes))
 
-        prepare, step = in_parts(self.cell)
+        prepare, _ = in_parts(self.cell)
         first, *others = (take(part, order) for part in tf.nest.flatten(steps.values))
         first = first * first.shape[-1] ** 0.5 if self.rescale else first
         prepared = prepare(tf.nest.pack_sequence_as(steps.values, [first, *others]))
@@ -89,47 +98,52 @@ class Recurrent(SequenceLayer):
         rank = max(part.shape.rank for part in parts)
         parts = [with_rank(part, rank, axis=1) for part in parts]
         leading = functools.reduce(tf.broadcast_dynamic_shape, (tf.shape(p)[:-1] for p in parts))
-        outputs = self._loop(
-            lambda parts, states: step(tf.nest.pack_sequence_as(prepared, parts), states),
-            [_as_matrix(part, leading) for part in parts],
-            sizes * tf.reduce_prod(leading[1:]),
-        )
+        prepared = tf.nest.pack_sequence_as(prepared, [_as_matrix(part, leading) for part in parts])
+        run = self.cell.run if isinstance(self.cell, Cell) else functools.partial(_loop, self.cell)
+        outputs = run(prepared, sizes * tf.reduce_prod(leading[1:]))
         units = self.cell.output_size
         outputs = take(tf.reshape(outputs, tf.concat([leading, [units]], 0)), slots)
         return steps.with_values(tf.ensure_shape(outputs, [*[None] * (rank - 1), units])).like(
             inputs
         )
 
-    def _loop(self, step: Any, parts: list[tf.Tensor], sizes: tf.Tensor) -> tf.Tensor:
-        """Turn after turn, each taking the next `sizes[turn]` rows of every part."""
-        count, dtype = tf.size(sizes), self.compute_dtype
-        widths = tf.nest.flatten(self.cell.state_size)
 
-        def per_turn(width: int) -> tf.TensorArray:
-            return tf.TensorArray(dtype, count, element_shape=[None, width], infer_shape=False)
+def _loop(cell: keras.layers.Layer, prepared: Any, sizes: tf.Tensor) -> tf.Tensor:
+    (_, step), parts = in_parts(cell), tf.nest.flatten(prepared)
+    count, dtype = tf.size(sizes), cell.compute_dtype
+    widths = tf.nest.flatten(cell.state_size)
 
-        queues = [per_turn(part.shape[-1]).split(part, sizes) for part in parts]
+    def per_turn(width: int) -> tf.TensorArray:
+        return tf.TensorArray(dtype, count, element_shape=[None, width], infer_shape=False)
 
-        def advance(turn: tf.Tensor, states: States, outputs: tf.TensorArray) -> tuple[Any, ...]:
-            # A slice would do, but its gradient is several times slower.
-            going_on = [tf.split(state, [sizes[turn], -1])[0] for state in states]
-            going_on = [
-                tf.ensure_shape(s, [None, w]) for s, w in zip(going_on, widths, strict=True)
-            ]
-            output, states = step([queue.read(turn) for queue in queues], going_on)
-            return turn + 1, tf.nest.flatten(states), outputs.write(turn, output)
+    queues = [per_turn(part.shape[-1]).split(part, sizes) for part in parts]
 
-        _, _, outputs = tf.while_loop(
-            lambda turn, *_: turn < count,
-            advance,
-            (0, [tf.zeros([sizes[0], w], dtype) for w in widths], per_turn(self.cell.output_size)),
-            shape_invariants=(
-                tf.TensorShape([]),
-                [tf.TensorShape([None, width]) for width in widths],
-                tf.TensorShape(None),
-            ),
-        )
-        return outputs.concat()
+    def advance(turn: tf.Tensor, states: States, outputs: tf.TensorArray) -> tuple[Any, ...]:
+        # A slice would do, but its gradient is several times slower.
+        going_on = [tf.split(state, [sizes[turn], -1])[0] for state in states]
+        going_on = [tf.ensure_shape(s, [None, w]) for s, w in zip(going_on, widths, strict=True)]
+        own = tf.nest.pack_sequence_as(prepared, [queue.read(turn) for queue in queues])
+        output, states = step(own, going_on)
+        return turn + 1, tf.nest.flatten(states), outputs.write(turn, output)
+
+    _, _, outputs = tf.while_loop(
+        lambda turn, *_: turn < count,
+        advance,
+        (0, [tf.zeros([sizes[0], w], dtype) for w in widths], per_turn(cell.output_size)),
+        shape_invariants=(
+            tf.TensorShape([]),
+            [tf.TensorShape([None, width]) for width in widths],
+            tf.TensorShape(None),
+        ),
+    )
+    return outputs.concat()
+
+
+def _rounded_up(sizes: tf.Tensor) -> tf.Tensor:
+    """By at most a sixteenth, so that shapes repeat. oneDNN compiles a kernel for each new one."""
+    bits = tf.reduce_sum(tf.cast(sizes[:, None] > [2**n for n in range(5, 31)], tf.int32), axis=1)
+    grain = tf.bitwise.left_shift(1, bits)
+    return (sizes + grain - 1) // grain * grain
 
 
 def _as_matrix(part: tf.Tensor, leading: tf.Tensor) -> tf.Tensor:

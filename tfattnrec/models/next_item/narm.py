@@ -4,7 +4,7 @@ from pydantic import Field
 
 from tfattnrec.backend import keras, tf
 from tfattnrec.config import Settings
-from tfattnrec.layers import Recurrent, Steps
+from tfattnrec.layers import GRUCell, Recurrent, Steps
 from tfattnrec.models import options as opt
 from tfattnrec.models.ranking.history_model import Candidates, Context, HistoryModel
 from tfattnrec.models.registry import register
@@ -31,7 +31,7 @@ class SessionEncoder(keras.layers.Layer):
         super().__init__()
         self.encoders = options.encoders
         self.drop_inputs = keras.layers.Dropout(options.input_dropout)
-        self.gru = Recurrent(keras.layers.GRUCell(options.state_units), rescale=True)
+        self.gru = Recurrent(GRUCell(options.state_units), rescale=True)
         self.attention = (
             None if self.encoders == "global" else opt.new_attention(options, "sigmoid")
         )

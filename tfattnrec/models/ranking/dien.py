@@ -51,7 +51,7 @@ class DIEN(HistoryModel):
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
-        self.extract = Recurrent(keras.layers.GRUCell(self.item_width), rescale=True)
+        self.extract = Recurrent(layers.GRUCell(self.item_width), rescale=True)
         self.supervise = NextClickLoss(self.options.auxiliary_loss)
         self.attention = opt.new_attention(self.options)
         self.evolve = Recurrent(CELLS[self.options.cell](self.item_width))

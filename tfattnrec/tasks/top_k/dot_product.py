@@ -59,15 +59,21 @@ class DotProductModel(TopKModel):
         return logits
 
     def call(
-        self, inputs: dict[str, Any], training: bool | None = None, return_attention: bool = False
-    ) -> tf.Tensor | tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        self,
+        inputs: dict[str, Any],
+        training: bool | None = None,
+        return_attention: bool = False,
+        multiply: bool = True,
+    ) -> Any:
+        """For shared candidates, `multiply=False` gives the two sides, [B, D] and [N, D]."""
         if inputs["candidates"].shape.rank != 1:
             return super().call(inputs, training, return_attention)
         if return_attention:
             raise ValueError("Attention weights need candidates for each row, of shape [B, N].")
         # An id that is dropped here would be wrong for every row at once.
         items = self._encode_items(inputs["candidates"], training=False)
-        return tf.matmul(self._encode_request(inputs, training), items, transpose_b=True)
+        queries = self._encode_request(inputs, training)
+        return tf.matmul(queries, items, transpose_b=True) if multiply else (queries, items)
 
     def score_shelf(self, inputs: Tensors) -> tf.Tensor:
         return self(inputs | {"candidates": self.shelf.rows}, training=False)

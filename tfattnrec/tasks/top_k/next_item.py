@@ -1,12 +1,13 @@
 """The base of next-item models, which are trained with a softmax over items."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from tfattnrec.backend import tf
+from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.recommender import Recommender
 from tfattnrec.tasks.top_k.dot_product import DotProductModel
@@ -42,6 +43,12 @@ class NextItemModel(DotProductModel):
             description="Score by the cosine times this. With none it is the plain dot product.",
         )
 
+    def __init__(self, schema: Schema, **options: Any) -> None:
+        super().__init__(schema, **options)
+        for feature in self.embeddings.of("item"):
+            if feature.table:
+                self.embeddings.tables[feature.table].dense_gradient = not self._samples_items
+
     def scaled_query(self, vector: tf.Tensor) -> tf.Tensor:
         return self.scaled_items(vector) * (self.options.cosine_scale or 1)
 
@@ -50,16 +57,27 @@ class NextItemModel(DotProductModel):
         return tf.math.l2_normalize(vectors, axis=-1) if self.options.cosine_scale else vectors
 
     def training_losses(self, inputs: Tensors) -> tf.Tensor:
+        def sides(rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return self(inputs | {"candidates": rows}, training=True, multiply=False)
+
         targets = self.shelf.places(inputs["candidates"][:, 0])
-        loss = self.options.loss
-        if loss == "softmax" or (loss == "auto" and self.shelf.size <= MAX_FULL_SOFTMAX):
-            logits = self(inputs | {"candidates": self.shelf.rows}, training=True)
-            return _cross_entropy(targets, logits)
+        if not self._samples_items:
+            return _cross_entropy(targets, *sides(self.shelf.rows))
         drawn = tf.random.uniform([self.options.sampled_items], 0, self.shelf.size, tf.int32)
         places, columns = tf.unique(tf.concat([targets, drawn], axis=0))
-        logits = self(inputs | {"candidates": tf.gather(self.shelf.rows, places)}, training=True)
-        corrected = logits - self._log_chance_in_sample(places, tf.size(targets))
-        return _cross_entropy(columns[: tf.size(targets)], corrected)
+        queries, items = sides(tf.gather(self.shelf.rows, places))
+        correction = -self._log_chance_in_sample(places, tf.size(targets))
+        return _cross_entropy(
+            columns[: tf.size(targets)],
+            tf.pad(queries, [[0, 0], [0, 1]], constant_values=1),
+            tf.concat([items, correction[:, None]], axis=1),
+        )
+
+    @property
+    def _samples_items(self) -> bool:
+        if self.options.loss == "auto":
+            return self.shelf.size > MAX_FULL_SOFTMAX
+        return self.options.loss == "sampled-softmax"
 
     def _log_chance_in_sample(self, places: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
         """The log-q correction. Without it, popular items would be pushed down for being drawn."""
@@ -71,17 +89,24 @@ class NextItemModel(DotProductModel):
         return tf.math.log(-tf.math.expm1(no_target + not_drawn))
 
 
-def _cross_entropy(columns: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's fused kernel takes five times as long on a CPU as its plain softmax."""
-    targets = tf.stack([tf.range(tf.size(columns)), columns], axis=1)
+def _cross_entropy(columns: tf.Tensor, queries: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
+    """Of the logits `queries . items`, [B, I], which the gradient reads but never rewrites.
+
+    TensorFlow's fused kernel takes five times as long on a CPU as its plain softmax.
+    """
 
     @tf.custom_gradient
-    def losses(logits: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        shares = tf.nn.softmax(logits)
-        # The floor caps only the loss that is reported. The gradient does not pass through it.
-        own = tf.gather_nd(shares, targets) + np.finfo(np.float32).tiny
-        return -tf.math.log(own), lambda up: tf.tensor_scatter_nd_sub(
-            shares * up[:, None], targets, up
-        )
+    def losses(queries: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+        shares = tf.nn.softmax(tf.matmul(queries, items, transpose_b=True))
 
-    return losses(logits)
+        def gradient(up: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            weighted = up[:, None] * queries
+            to_items = tf.matmul(shares, weighted, transpose_a=True)
+            to_queries = up[:, None] * (tf.matmul(shares, items) - tf.gather(items, columns))
+            return to_queries, tf.tensor_scatter_nd_sub(to_items, columns[:, None], weighted)
+
+        # The floor caps only the loss that is reported. The gradient does not pass through it.
+        own = tf.gather(shares, columns, batch_dims=1) + np.finfo(np.float32).tiny
+        return -tf.math.log(own), gradient
+
+    return losses(queries, items)
