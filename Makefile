@@ -31,7 +31,8 @@ test-all: lint
 	$(PYTEST)
 
 # Keeps every pin that still fits setup.py. To upgrade one, delete its line first.
-COMPILE := .tools/uv/bin/uv pip compile --quiet setup.py --all-extras --no-header --no-annotate
+COMPILE := .tools/uv/bin/uv pip compile --quiet setup.py --no-header --no-annotate \
+	--extra tfx --extra media --extra demo --extra dev
 lock: setup
 	$(COMPILE) --python-version 3.10 --python-platform x86_64-manylinux_2_31 -o requirements/tfx-1.16.txt
 	$(COMPILE) --python-version 3.13 --python-platform x86_64-manylinux_2_39 -o requirements/tfx-1.21.txt

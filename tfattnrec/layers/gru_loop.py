@@ -84,7 +84,7 @@ def run(weights: Weights, inputs: Sequence[tf.Tensor], sizes: tf.Tensor) -> tf.T
         units = kernel.shape[0]
         start = tf.zeros([sizes[0], units], kernel.dtype)
         gates = [per_turn(start) for _ in range(kernel.shape[1] // units - 1)]
-        empty = per_turn(start), Turn(*(per_turn(start) for _ in range(4)), gates)
+        empty = per_turn(start), Turn._make([*(per_turn(start) for _ in range(4)), gates])
 
         def advance(turn: tf.Tensor, state: tf.Tensor, kept: Any) -> tuple[Any, ...]:
             results = step(state[: sizes[turn]], *at(turn, *inputs))
