@@ -12,9 +12,10 @@ from tfattnrec import devices, runs, training
 from tfattnrec.backend import tf
 from tfattnrec.config import PATH_KEYS, Config, DataConfig
 from tfattnrec.data.encoding import Encoder
+from tfattnrec.data.predictions import PredictedRows
 from tfattnrec.data.scoring import read_rows
 from tfattnrec.data.tables import Source
-from tfattnrec.data.writing import with_columns, write_csv
+from tfattnrec.data.writing import with_columns
 from tfattnrec.errors import InputError
 from tfattnrec.events import Events
 from tfattnrec.export import publish
@@ -43,8 +44,6 @@ class Estimator:
 
     Attributes:
         metrics: After `fit`, the content of `metrics.json`.
-        predictions: After `fit`, the test rows with their `label` and `score` or, for a
-            next-item or pairwise model, their `rank` and what was `recommended`.
     """
 
     def __init__(
@@ -61,7 +60,7 @@ class Estimator:
         training.model_class(self.config)
         self._run_config = self.config
         self.metrics: dict[str, Any] = {}
-        self.predictions: pd.DataFrame | None = None
+        self._predictions: PredictedRows | None = None
         self._model: Recommender | None = None
         self._top_k: Signature | None = None
 
@@ -71,6 +70,14 @@ class Estimator:
         if self._model is None:
             raise InputError("This estimator has no model yet. Call fit, or Estimator.load.")
         return self._model
+
+    @property
+    def predictions(self) -> pd.DataFrame | None:
+        """After `fit`, the test rows with their `label` and `score`.
+
+        Those of a next-item or pairwise model have their `rank` and what was `recommended`.
+        """
+        return self._predictions.frame if self._predictions else None
 
     def fit(
         self,
@@ -94,14 +101,18 @@ class Estimator:
         model_type.check_columns(events.log.columns)
         log.info("%s", events.survey.describe())
 
-        trained = training.train(self.config, events.split(model_type.task_name))
+        event_log, parts = events.log, events.split(model_type.task_name)
+        del events  # The parts hold all that training needs.
+        trained = training.train(self.config, parts)
+        del parts
         paths = {k: None if isinstance(v, pd.DataFrame) else v for k, v in sources.items()}
         self._run_config = self.config.updated(paths).with_absolute_paths()
         self._model, self.metrics = trained.model, trained.metrics
         self._top_k = None
-        rows = events.log.original_rows(trained.predictions["row"].to_numpy())
-        beside_log_rows = get_task(model_type.task_name).beside_log_rows
-        self.predictions = beside_log_rows(trained.predictions, rows, trained.model.schema)
+        beside, schema = get_task(model_type.task_name).beside_log_rows, trained.model.schema
+        self._predictions = PredictedRows(
+            trained.predictions, event_log, lambda ours, rows: beside(ours, rows, schema)
+        )
         return self
 
     def predict(self, rows: Source, history: Source | None = None, **columns: str) -> pd.DataFrame:
@@ -170,8 +181,8 @@ class Estimator:
             return Path(folder)
         with runs.new_run_folder(folder, overwrite) as stage:
             runs.write(stage, self.model, self._run_config, self.metrics)
-            if self.predictions is not None:
-                write_csv(self.predictions, stage / runs.PREDICTIONS)
+            if self._predictions:
+                self._predictions.write(stage / runs.PREDICTIONS)
             publish(self.model, stage / runs.EXPORT)
         return Path(folder)
 

@@ -5,9 +5,11 @@ from typing import Any
 import pandas as pd
 
 from tfattnrec.config import DataConfig
+from tfattnrec.data.buckets import Buckets
+from tfattnrec.data.chunk_store import ChunkStore
 from tfattnrec.data.chunks import part_chunks, sort_events
-from tfattnrec.data.fitting import Statistics
-from tfattnrec.data.log import Log
+from tfattnrec.data.fitting import StatisticsBuilder
+from tfattnrec.data.log import PARTS, Log
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.survey import survey
 from tfattnrec.data.tables import Source
@@ -15,7 +17,10 @@ from tfattnrec.tasks import get_task
 
 
 class Events:
-    """An event log, checked and held in memory.
+    """An event log, checked and ready to be split.
+
+    Up to a million events are held in memory. A longer log waits in temporary files, and its
+    samples are streamed from there.
 
     Args:
         data: A DataFrame, or the path of a CSV or Parquet file, a folder or a glob.
@@ -36,7 +41,8 @@ class Events:
     ) -> None:
         self.config = DataConfig.parse(settings)
         self.log = Log.open(data, self.config, validation, test, items, users)
-        self.survey = survey(self.log, self.config)
+        self._buckets = Buckets()
+        self.survey = survey(self.log, self.config, keep=self._buckets.add)
 
     def split(self, task: str = "ranking") -> tuple[Samples, Samples, Samples]:
         """The training, validation and test parts. They share a schema, fitted to the first.
@@ -45,18 +51,19 @@ class Events:
         """
         chosen, config, features = get_task(task), self.config, self.log.features
         chosen.check(self.log.columns, config)
-        tables = range(len(self.log.tables))
-        batches = [batch for table in tables for batch in self.survey.events(self.log, table)]
-        events = sort_events(pd.concat(batches, ignore_index=True), features, self.log.columns)
-        statistics = Statistics.of(events[events["part"] == 0], features)
-        schema = chosen.fit_schema(self.survey, statistics, config)
+        catalogues = {"user": self.survey.users, "item": self.survey.items}
+        ids = {
+            name: pd.Index(each.id_array(), object) for name, each in catalogues.items() if each.ids
+        }
+        statistics, stores = StatisticsBuilder(features), [ChunkStore(ids) for _ in PARTS]
+        for bucket in self._buckets:
+            events = sort_events(self.survey.place(bucket), features, self.log.columns)
+            statistics.add(events[events["part"] == 0])
+            for part, store in enumerate(stores):
+                store.add(part_chunks(events, part, chosen.history_length(config, part)))
+        schema = chosen.fit_schema(self.survey, statistics.build(), config)
         train, validation, test = (
-            chosen.samples(
-                schema,
-                part_chunks(events, part, chosen.history_length(config, part)),
-                training=part == 0,
-                seed=config.seed,
-            )
-            for part in range(3)
+            chosen.samples(schema, store.blocks, training=part == 0, seed=config.seed)
+            for part, store in enumerate(stores)
         )
         return train, validation, test

@@ -22,7 +22,8 @@ user_id,item_id,timestamp,label,price
 def read(source, **settings):
     log = Log.open(source, DataConfig.parse(settings))
     batches = [events for table in range(len(log.tables)) for _, events in log.read(table)]
-    return pd.concat(batches, ignore_index=True).drop(columns=["row", "part"])
+    events = pd.concat(batches, ignore_index=True).drop(columns=["row", "part"])
+    return events.astype(dict.fromkeys(events.select_dtypes(["category", "object"]), object))
 
 
 def read_text(tmp_path, text, name="log.csv", **settings):
@@ -217,5 +218,5 @@ def test_one_file_settles_the_order_of_day_and_month_for_a_nested_folder(tmp_pat
 
 def test_original_rows_survive_a_repeated_column(tmp_path):
     (tmp_path / "log.csv").write_text("item_id,label,note,note\n1,1,a,b\n2,0,c,d\n")
-    rows = Log.open(tmp_path / "log.csv", DataConfig()).original_rows(np.array([3]))
+    (rows,) = Log.open(tmp_path / "log.csv", DataConfig()).original_rows(np.array([3]))
     assert rows.to_dict("records") == [{"item_id": "2", "label": "0", "note": "c", "note.1": "d"}]

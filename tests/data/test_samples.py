@@ -1,5 +1,6 @@
 """Samples against a plain, slow statement of what they should hold."""
 
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfattnrec as ta
-from tfattnrec.data import chunks, records
+from tfattnrec.data import chunks, records, spill
 from tfattnrec.schema import FIRST_ID
 from tfattnrec.tasks.ranking import RankingSamples
 from tfattnrec.testing import FEATURES
@@ -143,7 +144,7 @@ class TestNegatives:
 class TestStreaming:
     @pytest.fixture
     def streamed(self, parts, tmp_path, monkeypatch):
-        monkeypatch.setattr(records, "BLOCK_EVENTS", 500)
+        monkeypatch.setattr(spill, "BLOCK_EVENTS", 500)
         monkeypatch.setattr(records, "_CHUNKS_PER_READ", 8)
 
         def stream(part):
@@ -151,7 +152,11 @@ class TestStreaming:
             with tf.io.TFRecordWriter(path, "GZIP") as writer:
                 for record in records.to_records(next(part.blocks()).chunks, part.schema.features):
                     writer.write(record)
-            return RankingSamples(part.schema, [path], training=part.training)
+            return RankingSamples(
+                part.schema,
+                partial(records.read_blocks, [path], part.schema.features),
+                training=part.training,
+            )
 
         return stream
 

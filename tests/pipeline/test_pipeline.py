@@ -7,12 +7,13 @@ import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
 import tfattnrec as ta
+from tfattnrec.data import buckets
 from tfattnrec.serving import Client, Server
 from tfattnrec.testing import FEATURES
 
 pytest.importorskip("tfx")
 
-from tfattnrec.pipeline import create_pipeline, example_gen, run_locally
+from tfattnrec.pipeline import create_pipeline, run_locally
 from tfattnrec.pipeline.trainer import read_parts
 
 SETTINGS = FEATURES | {
@@ -51,7 +52,7 @@ def config(folder):
 @pytest.fixture(scope="module")
 def outcome(config, folder):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(example_gen, "BUCKET_EVENTS", 2000)
+        patch.setattr(buckets, "BUCKET_EVENTS", 2000)
         return run_locally(config, folder / "root")
 
 

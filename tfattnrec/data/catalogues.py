@@ -1,14 +1,16 @@
 """Collecting the users or items of a log, each with the one value of each fixed feature."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from tfattnrec.data import cells
 from tfattnrec.data.components import Components
-from tfattnrec.data.log import as_column, from_column, is_missing, missing_values
+from tfattnrec.data.log import as_column, feature_column, from_column, is_missing, missing_values
 from tfattnrec.data.tables import Table
+from tfattnrec.data.tallies import Fold
 from tfattnrec.errors import InputError
 from tfattnrec.schema import TOTALS, Catalogue, Feature
 
@@ -21,7 +23,7 @@ class CatalogueBuilder:
         self._id, *self._features = features
         self._id_column = id_column or self._id.column
         self._ids: set[str] = set()
-        self._known: dict[Feature, pd.DataFrame] = {}
+        self._stated = {f: Fold(partial(_one_value_each, f)) for f in self._features}
         self._settled: set[Feature] = set()
         self._listed: set[str] = set()
         self._side_table: str | None = None
@@ -32,26 +34,32 @@ class CatalogueBuilder:
         for table in tables:
             for batch in table.batches():
                 self.add(table, batch)
-        self._settled = set(self._known)
+        self._settled = {feature for feature, stated in self._stated.items() if stated}
         self._listed, self._ids = self._ids, set()
         self._side_table = tables[0].name
 
     def add_components(self, components: Components) -> None:
         self._components = components
         ids, values = components.read()
-        self._known[components.feature] = pd.DataFrame({"id": ids, "value": as_column(values)})
+        self._stated[components.feature].add(pd.DataFrame({"id": ids, "value": as_column(values)}))
 
-    def add(self, table: Table, batch: pd.DataFrame) -> None:
+    def add(self, table: Table, batch: pd.DataFrame, ids: pd.Categorical | None = None) -> None:
+        """`ids` are the batch's, if they have been read already."""
         with cells.cells_of(table.name):
-            ids = cells.read_ids(batch[table.require(self._id_column)])
-            self._ids.update(pd.unique(ids))
+            if ids is None:
+                ids = cells.code_ids(batch[table.require(self._id_column)])
+            self._ids.update(ids.categories.to_numpy(object))
             for feature in self._features:
                 name = table.find(feature.column)
                 if name and feature not in self._settled and not feature.parts:
-                    values = cells.read_feature(batch[name], feature)
-                    rows = {"id": ids, "value": as_column(values), "row": batch.index}
-                    stated = pd.DataFrame(rows).assign(table=table.name)[~is_missing(values)]
-                    self._merge(feature, stated)
+                    values = feature_column(batch[name], feature)
+                    stated = pd.DataFrame({"id": ids, "value": values, "row": batch.index})
+                    if feature.is_text:
+                        stated = stated[values != ""].drop_duplicates(["id", "value"])
+                        stated = stated.astype({"id": object, "value": object})
+                    else:
+                        stated = stated[~is_missing(np.asarray(values))]
+                    self._stated[feature].add(stated.assign(table=table.name))
 
     def build(self) -> Catalogue:
         if self._side_table and self._listed.isdisjoint(self._ids):
@@ -65,31 +73,32 @@ class CatalogueBuilder:
         values = {self._id.key: ids}
         for feature in self._features:
             values[feature.key] = missing_values(feature, len(ids))
-            if feature in self._known:
-                known = self._known[feature]
+            if stated := self._stated[feature]:
+                known = stated.result()
                 positions = pd.Index(ids).get_indexer(known["id"])
                 values[feature.key][positions] = from_column(known["value"], feature)
         return Catalogue.of(ids, values)
 
-    def _merge(self, feature: Feature, stated: pd.DataFrame) -> None:
-        is_vector = feature.kind == "vector"
-        stated["content"] = (
-            stated["value"].map(np.ndarray.tobytes) if is_vector else stated["value"]
+
+def _one_value_each(feature: Feature, stated: pd.DataFrame) -> pd.DataFrame:
+    if feature.parts:  # Reading the components has made one value of each item's rows.
+        return stated
+    values = stated["value"]
+    contents = values.map(np.ndarray.tobytes) if feature.kind == "vector" else values
+    known = stated.assign(content=contents).drop_duplicates(["id", "content"])
+    if (repeated := known["id"].duplicated()).any():
+        # Picking one value would hide a change, or let a later one leak into earlier samples.
+        second = known[repeated].iloc[0]
+        first = known[known["id"] == second["id"]].iloc[0]
+        scope = feature.scope
+        raise InputError(
+            f"{second['table']}, row {second['row']}, column {feature.column!r}: {scope} "
+            f"{second['id']!r} has {str(second['value'])!r} here but {str(first['value'])!r} "
+            f"in row {first['row']}, and {scope} features are fixed for each {scope}. Give one "
+            f"value for each in a table (--{scope}s) or, if it changes from row to row, use "
+            f"{'--candidate-feature' if scope == 'item' else '--feature'} {feature.column}."
         )
-        known = pd.concat([self._known.get(feature), stated]).drop_duplicates(["id", "content"])
-        if (repeated := known["id"].duplicated()).any():
-            # Picking one value would hide a change, or let a later one leak into earlier samples.
-            second = known[repeated].iloc[0]
-            first = known[known["id"] == second["id"]].iloc[0]
-            scope = feature.scope
-            raise InputError(
-                f"{second['table']}, row {second['row']}, column {feature.column!r}: {scope} "
-                f"{second['id']!r} has {str(second['value'])!r} here but {str(first['value'])!r} "
-                f"in row {first['row']}, and {scope} features are fixed for each {scope}. Give one "
-                f"value for each in a table (--{scope}s) or, if it changes from row to row, use "
-                f"{'--candidate-feature' if scope == 'item' else '--feature'} {feature.column}."
-            )
-        self._known[feature] = known
+    return known
 
 
 def extended(old: Catalogue, new: Catalogue, features: Sequence[Feature]) -> Catalogue:

@@ -3,11 +3,12 @@
 import operator
 import re
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tfattnrec.errors import InputError
 from tfattnrec.protocol import as_id, join_values
@@ -62,25 +63,39 @@ def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
 
 
 def holds_lists(column: pd.Series) -> bool:
-    if column.dtype != object:
+    if column.dtype != object or (len(column) and isinstance(column.iloc[0], str)):
         return False
     present = column.dropna()
     return len(present) > 0 and isinstance(present.iloc[0], LISTS)
 
 
 def read_text(column: pd.Series) -> np.ndarray:
-    """Each cell as an id; "" where it is empty."""
-    if holds_lists(column):
-        refuse(column, column.notna().to_numpy(), "a single value is expected, not a list")
-    return np.array(_each(column, as_id), dtype=object)
+    return np.asarray(code_text(column), object)
 
 
 def read_ids(column: pd.Series) -> np.ndarray:
+    return np.asarray(code_ids(column), object)
+
+
+def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each cell's place among the distinct texts, and those."""
+    coded = code_text(column)
+    return coded.codes, pd.Series(coded.categories, dtype=object)
+
+
+def code_text(column: pd.Series) -> pd.Categorical:
+    """Each cell as an id; "" where it is empty."""
+    if holds_lists(column):
+        refuse(column, column.notna().to_numpy(), "a single value is expected, not a list")
+    return _coded(column, as_id)
+
+
+def code_ids(column: pd.Series) -> pd.Categorical:
     if column.dtype.kind == "f":
         exact = 2.0 ** (np.finfo(getattr(column.dtype, "numpy_dtype", column.dtype)).nmant + 1)
         too_long = np.abs(column.to_numpy(float, na_value=np.nan)) > exact
         refuse(column, too_long, "a float this large has lost digits. Read the column as text")
-    ids = read_text(column)
+    ids = code_text(column)
     refuse(column, ids == "", "every row needs an id")
     return ids
 
@@ -89,8 +104,12 @@ def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """The cells as floats (NaN if missing or unreadable), and which of them are unreadable."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(float, na_value=np.nan), np.zeros(len(column), bool)
-    codes, distinct = pd.factorize(read_text(column))
-    text = pd.Series(distinct, dtype=object)
+    # Plain numbers, which most columns hold, are read far faster than one distinct cell at a time.
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        plain = pa.array(column, pa.string()).cast(pa.float64()).to_numpy()
+        if np.isfinite(plain).all():
+            return plain, np.zeros(len(column), bool)
+    codes, text = distinct_text(column)
     numbers = pd.to_numeric(text, errors="coerce").astype(float)
     odd = text[numbers.isna()]
     with_points = odd.str.replace(_DECIMAL_COMMA, r"\1\3.\2\4", regex=True)
@@ -121,10 +140,10 @@ def read_slots(column: pd.Series) -> np.ndarray:
 
 def read_labels(column: pd.Series, label: Label, required: bool = True) -> np.ndarray:
     """1 or 0 for each cell, or `UNLABELLED` for an empty one if labels are not required."""
-    text = pd.Series(read_text(column), dtype=object)
-    blank = (text == "").to_numpy()
+    codes, text = distinct_text(column)
+    blank = (text == "").to_numpy()[codes]
     if label.operator is None:
-        labels = np.array(_each(text, lambda cell: LABEL_WORDS.get(str(cell).lower(), -1)))
+        labels = np.array([LABEL_WORDS.get(cell.lower(), -1) for cell in text], np.int8)[codes]
         refuse(
             column,
             (labels < 0) & ~blank,
@@ -135,13 +154,14 @@ def read_labels(column: pd.Series, label: Label, required: bool = True) -> np.nd
             problem = (
                 f'other rows have 0, and a label has two values. Use --label "{label.column}>0"'
             )
-            refuse(column, (text == "-1").to_numpy(), problem)
+            refuse(column, (text == "-1").to_numpy()[codes], problem)
     elif _is_number(str(label.value)):
         numbers = read_numbers(column)
         labels = COMPARISONS[label.operator](numbers, float(str(label.value)))
         blank = np.isnan(numbers)
     else:
-        labels = COMPARISONS[label.operator](text.str.lower(), str(label.value).lower()).to_numpy()
+        labels = COMPARISONS[label.operator](text.str.lower(), str(label.value).lower())
+        labels = labels.to_numpy(bool)[codes]
     if required:
         refuse(column, blank, "every row needs a label")
     return np.where(blank, UNLABELLED, labels).astype(np.int8)
@@ -174,12 +194,14 @@ def parse_label(rule: str) -> Label:
     return label
 
 
+def code_feature(column: pd.Series, feature: Feature) -> pd.Categorical:
+    return code_text(column) if feature.kind == "categorical" else _coded(column, _as_values)
+
+
 def read_feature(column: pd.Series, feature: Feature) -> np.ndarray:
     """A feature's raw values: text, or float32 with NaN where one is missing."""
-    if feature.kind == "categorical":
-        return read_text(column)
-    if feature.kind == "multi":
-        return np.array(_each(column, _as_values), dtype=object)
+    if feature.is_text:
+        return np.asarray(code_feature(column, feature), object)
     if feature.kind == "numeric":
         return read_numbers(column).astype(np.float32)
     vectors = read_vectors(column)
@@ -191,7 +213,8 @@ def read_feature(column: pd.Series, feature: Feature) -> np.ndarray:
 
 
 def read_vectors(column: pd.Series) -> list[np.ndarray]:
-    return _each(column, _as_vector)
+    codes, vectors = _each(column, _as_vector)
+    return [vectors[code] for code in codes.tolist()]
 
 
 def _as_values(cell: Any) -> str:
@@ -213,8 +236,14 @@ def _as_vector(cell: Any) -> np.ndarray:
     return vector
 
 
-def _each(column: pd.Series, read: Callable[[Any], Any]) -> Any:
-    """Read every cell, but each distinct value only once. A missing cell is read as None."""
+def _coded(column: pd.Series, read: Callable[[Any], str]) -> pd.Categorical:
+    codes, texts = _each(column, read)
+    merged, distinct = pd.factorize(np.array(texts, object))
+    return pd.Categorical.from_codes(merged[codes], pd.Index(distinct, object))
+
+
+def _each(column: pd.Series, read: Callable[[Any], Any]) -> tuple[np.ndarray, list[Any]]:
+    """Read each distinct value once, a missing one as None. Each cell gets its result's place."""
     if holds_lists(column):
         codes = np.where(column.isna(), -1, np.arange(len(column)))
         distinct = column.where(column.notna(), None)
@@ -224,14 +253,13 @@ def _each(column: pd.Series, read: Callable[[Any], Any]) -> Any:
         except TypeError:
             nested = column.map(lambda cell: not isinstance(cell, Hashable)).to_numpy(bool)
             raise CellError(column, int(nested.argmax()), "a single value is expected") from None
-    results = np.empty(len(distinct) + 1, object)
-    results[-1] = read(None)
-    for code, value in enumerate(distinct):
-        try:
-            results[code] = read(value)
-        except InputError as error:
-            raise CellError(column, int(np.argmax(codes == code)), str(error)) from None
-    return results[codes]
+    values = distinct.to_numpy(object) if isinstance(column.dtype, pd.StringDtype) else distinct
+    results: list[Any] = []
+    try:
+        results.extend(map(read, values))
+    except InputError as error:
+        raise CellError(column, int(np.argmax(codes == len(results))), str(error)) from None
+    return codes, [*results, read(None)] if (codes < 0).any() else results
 
 
 def _is_number(text: str) -> bool:

@@ -23,7 +23,7 @@ def sort_events(
     content = pd.util.hash_pandas_object(events[["item", "label", *hashable]], index=False)
     # Within a slot, the item decides first, so that outcomes cannot change what stands above.
     page = [hash_text(events["item"]), events["page_slot"]] if columns.slot else []
-    order = np.lexsort((content, *page, events["time"], events["group"]))
+    order = np.lexsort((events["row"], content, *page, events["time"], events["group"]))
     return events.iloc[order].reset_index(drop=True)
 
 

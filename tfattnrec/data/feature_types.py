@@ -16,6 +16,7 @@ from tfattnrec.schema import Feature, Scope
 
 MAX_UNTYPED_CATEGORIES = 1000
 
+_MAX_SAMPLE = 100_000
 _FRACTION, _NUMBER = r"-?\d*\.\d[-+\de]*", r"[-+.\de]+"
 # Two numbers with only a comma between them are more likely one, as in 1.234,5.
 _VECTOR = rf"[\[(]?\s*{_FRACTION}(?:(?:,?[\s;|]+{_NUMBER})+|(?:,{_NUMBER}){{2,}})\s*[\])]?"
@@ -55,19 +56,27 @@ def _distinct_values(declared: Sequence[Declared]) -> dict[Declared, list[pd.Ser
     """Enough of each column's values, from all parts of it, to tell its type."""
     found = defaultdict(list)
     for table in dict.fromkeys(table for each in declared for table in each.tables):
-        for batch in table.batches():
-            for each in (each for each in declared if table in each.tables):
+        here = [each for each in declared if table in each.tables]
+        for batch in table.only(each.column for each in here):
+            for each in here:
                 with cells.cells_of(table.name):
                     found[each].append(_present(batch[table.require(each.column)].dropna()))
+                if sum(map(len, found[each])) > _MAX_SAMPLE:
+                    found[each] = [_thinned(pd.concat(found[each]))]
     return found
+
+
+def _thinned(values: pd.Series) -> pd.Series:
+    values = values if cells.holds_lists(values) else values.drop_duplicates()
+    return values.iloc[::2] if 2 * len(values) > _MAX_SAMPLE else values
 
 
 def _present(column: pd.Series) -> pd.Series:
     if cells.holds_lists(column):
         column = column[column.map(lambda cell: isinstance(cell, cells.LISTS) and len(cell) > 0)]
     else:
-        column = pd.Series(cells.read_text(column), column.index, object, column.name)
-        column = column[column != ""].drop_duplicates()
+        column = pd.Series(cells.code_text(column), column.index, name=column.name)
+        column = column[column != ""].drop_duplicates().astype(object)
     return column.iloc[: 10 * MAX_UNTYPED_CATEGORIES]
 
 

@@ -1,5 +1,6 @@
 """Fitting a schema to statistics of the training part, from pandas or from TFX Transform."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,8 +10,9 @@ import pandas as pd
 from tfattnrec.backend import tf
 from tfattnrec.config import DataConfig
 from tfattnrec.data.encoding import Lookup
-from tfattnrec.data.log import from_column
+from tfattnrec.data.log import from_column, text_columns
 from tfattnrec.data.survey import Survey
+from tfattnrec.data.tallies import Fold
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import EVENT_SCOPES, FIRST_ID, TOTALS, Catalogue, Feature, Schema, Table
@@ -31,24 +33,38 @@ class Statistics:
     moments: dict[str, Moments]
     """For `grade`, and for each numeric feature of an event."""
 
-    @classmethod
-    def of(cls, events: pd.DataFrame, features: Sequence[Feature]) -> "Statistics":
-        features = [feature for feature in features if feature.scope in EVENT_SCOPES]
-        text = ["user", "item", *(feature.key for feature in features if feature.is_text)]
-        numbers = {f.key: from_column(events[f.key], f) for f in features if not f.is_text}
-        numbers["grade"] = events["grade"].to_numpy()
 
-        def sums(column: str) -> dict[str, pd.Series]:
-            values = events[column].astype(np.int64)
-            return {key: values.groupby(events[key]).sum() for key in ("user", "item")}
+class StatisticsBuilder:
+    """Takes the training events in batches. Its memory grows with their distinct values."""
 
-        return cls(
-            counts={key: events[key].value_counts() for key in text},
-            clicks=sums("label"),
-            grades=sums("grade"),
-            moments={
-                key: _moments(values, np.ones(len(events))) for key, values in numbers.items()
-            },
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._numeric = [f for f in features if f.scope in EVENT_SCOPES and not f.is_text]
+        self._totals = {
+            key: Fold(lambda totals: totals.groupby(level=0, sort=False).sum())
+            for key in text_columns(features)
+        }
+        self._moments: dict[str, list[tuple[np.ndarray, ...]]] = defaultdict(list)
+
+    def add(self, events: pd.DataFrame) -> None:
+        if events.empty:
+            return
+        for key, totals in self._totals.items():
+            codes, distinct = pd.factorize(events[key])
+            sums = [np.bincount(codes, each) for each in (None, events["label"], events["grade"])]
+            index = pd.Index(np.asarray(distinct, object), object)
+            totals.add(pd.DataFrame(np.stack(sums, axis=1).astype(np.int64), index, TOTALS))
+        numbers = {f.key: from_column(events[f.key], f) for f in self._numeric}
+        for key, values in (numbers | {"grade": events["grade"].to_numpy()}).items():
+            present = np.sum(~np.isnan(values.reshape(len(values), -1)), axis=0)
+            self._moments[key].append((present, *_moments(values, np.ones(len(values)))))
+
+    def build(self) -> Statistics:
+        totals = {key: fold.result() for key, fold in self._totals.items()}
+        return Statistics(
+            counts={key: each["events"] for key, each in totals.items()},
+            clicks={key: totals[key]["clicks"] for key in ("user", "item")},
+            grades={key: totals[key]["grades"] for key in ("user", "item")},
+            moments={key: _pooled(batches) for key, batches in self._moments.items()},
         )
 
 
@@ -126,6 +142,14 @@ def _table(feature: Feature, counts: pd.Series, min_count: int, buckets: int | N
     return Table(
         values=tuple(kept["value"]), counts=tuple(kept["count"].tolist()), width=feature.width
     )
+
+
+def _pooled(batches: Sequence[tuple[np.ndarray, ...]]) -> Moments:
+    """From each batch's count, mean and variance."""
+    counts, means, variances = np.swapaxes(batches, 0, 1)
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    mean = (shares * means).sum(axis=0)
+    return mean, (shares * (variances + (means - mean) ** 2)).sum(axis=0)
 
 
 def _moments(values: np.ndarray, weights: np.ndarray) -> Moments:

@@ -5,7 +5,7 @@ import pandas as pd
 
 
 def hash_text(values: pd.Series) -> np.ndarray:
-    return pd.util.hash_array(values.to_numpy(object)).view(np.int64)
+    return pd.util.hash_pandas_object(values, index=False).to_numpy().view(np.int64)
 
 
 def mix(first: np.ndarray, *others: np.ndarray | int) -> np.ndarray:

@@ -8,30 +8,35 @@ import pandas as pd
 from tfattnrec.config import LEAVE_ONE_OUT
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.log import UNASSIGNED, Log
+from tfattnrec.data.tallies import ByGroup, Fold
 from tfattnrec.errors import InputError
 
-Cuts = dict[int, dict[int, tuple[int, int]]]
-"""By part and by group: the time and the item's hash of the click that the part starts with."""
+Cuts = dict[int, tuple[ByGroup, ByGroup]]
+"""By part: the time and the item's hash of the click that it starts with."""
 
 _OFFSET = 2**61
 CUTOFFS = (_OFFSET // 2, _OFFSET + _OFFSET // 2)
 """Between the `offsets` of the three parts, and further from each than any time reaches."""
 
 
-def find_cuts(log: Log, groups_of: Callable[[pd.DataFrame], np.ndarray]) -> Cuts:
+def find_cuts(log: Log, grouped: Callable[[pd.DataFrame], pd.DataFrame]) -> Cuts:
     """A user keeps at least one click for training. Among clicks at one time, a hash decides."""
     if not log.columns.has_history:
         raise InputError(f"The split {LEAVE_ONE_OUT} needs a user and a time (--user, --time).")
     parts = [part for part in (2, 1) if part not in log.parts]
-    newest = None
+
+    def newest_of(clicks: pd.DataFrame) -> pd.DataFrame:
+        clicks = clicks.drop_duplicates().sort_values(["time", "item"], ascending=False)
+        return clicks.groupby("group").head(len(parts) + 1)
+
+    fold = Fold(newest_of)
     for table in (number for number, part in enumerate(log.parts) if part == UNASSIGNED):
         for _, events in log.read(table):
-            clicks = _keys(events, groups_of(events))[events["label"].to_numpy() == 1]
-            newest = pd.concat([newest, clicks]).drop_duplicates()
-            newest = newest.sort_values(["time", "item"], ascending=False)
-            newest = newest.groupby("group").head(len(parts) + 1)
-    if newest is None:
+            groups = grouped(events)["group"].to_numpy()
+            fold.add(_keys(events, groups)[events["label"].to_numpy() == 1])
+    if not fold:
         return {}
+    newest = fold.result()
     newest = newest[newest.groupby("group")["time"].transform("size") > len(parts)]
     if newest.empty:
         raise InputError(
@@ -39,20 +44,19 @@ def find_cuts(log: Log, groups_of: Callable[[pd.DataFrame], np.ndarray]) -> Cuts
             f"{len(parts) + 1} clicks."
         )
     ages = newest.groupby("group").cumcount()
-    return {
-        part: {group: (time, item) for group, time, item in newest[ages == age].to_numpy().tolist()}
-        for age, part in enumerate(parts)
-    }
+    cuts = {}
+    for age, part in enumerate(parts):
+        groups, times, items = newest[ages == age].to_numpy().T
+        cuts[part] = ByGroup().with_new(groups, times), ByGroup().with_new(groups, items)
+    return cuts
 
 
 def offsets(events: pd.DataFrame, groups: np.ndarray, cuts: Cuts | None) -> np.ndarray:
     """What to add to each event's order, so that `CUTOFFS` tell the parts apart."""
     parts = np.zeros(len(events), np.int64)
-    for part, starts in sorted((cuts or {}).items()):
+    for part, (times, items) in sorted((cuts or {}).items()):
         keys = _keys(events, groups)
-        distinct, inverse = np.unique(groups, return_inverse=True)
-        never = (np.iinfo(np.int64).max, 0)
-        time, item = np.array([starts.get(group, never) for group in distinct.tolist()])[inverse].T
+        time, item = times.at(groups, default=np.iinfo(np.int64).max), items.at(groups)
         parts[(keys["time"] > time) | ((keys["time"] == time) & (keys["item"] >= item))] = part
     return parts * _OFFSET
 

@@ -1,5 +1,6 @@
 """An event log: tables whose columns have roles, read as batches of events."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -72,10 +73,16 @@ class Log:
             )
         return cls(tables, parts, side_tables, columns, features, components)
 
-    def read(self, number: int) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-        """One table in batches, each as it was given and as events."""
-        table = self.tables[number]
-        for batch in table.batches():
+    def read(
+        self, number: int, stretch: Table | None = None
+    ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """One table, or one of its `stretches`, in batches: each as it was given and as events."""
+        table, columns = stretch or self.tables[number], self.columns
+        used = [columns.time, columns.slot, columns.label and columns.label.column]
+        used += [feature.column for feature in self.features]
+        for batch in table.only(
+            name for name in used if isinstance(name, str) and table.find(name)
+        ):
             events = read_events(table, batch, self.columns, self.features)
             yield (
                 batch,
@@ -84,16 +91,19 @@ class Log:
                 ),
             )
 
-    def original_rows(self, rows: np.ndarray) -> pd.DataFrame:
-        """The given rows as the user wrote them, under the first table's column names."""
-        found = []
-        for number in np.unique(rows // ROWS_PER_TABLE):
-            table = self.tables[number]
-            for batch in table.batches():
-                batch.index = batch.index + number * ROWS_PER_TABLE
-                batch.columns = _distinct_names(table.columns, like=self.tables[0].columns)
-                found.append(batch[batch.index.isin(rows)])
-        return pd.concat(found).loc[rows].reset_index(drop=True)
+    def original_rows(self, rows: np.ndarray) -> Iterator[pd.DataFrame]:
+        """The given sorted rows as the user wrote them, in batches, under the first table's names.
+
+        Every batch has the columns of all the tables that the rows are in.
+        """
+        like = self.tables[0].columns
+        numbers = np.unique(rows // ROWS_PER_TABLE)
+        names = {number: _distinct_names(self.tables[number].columns, like) for number in numbers}
+        every_name = list(dict.fromkeys(itertools.chain(*names.values())))
+        for number in numbers:
+            start, stop = np.searchsorted(rows, np.array([number, number + 1]) * ROWS_PER_TABLE)
+            for batch in self.tables[number].rows(rows[start:stop] % ROWS_PER_TABLE):
+                yield batch.set_axis(names[number], axis=1).reindex(columns=every_name)
 
 
 def _distinct_names(names: Sequence[str], like: Sequence[str]) -> list[str]:
@@ -111,7 +121,10 @@ def read_events(
     features: Sequence[Feature],
     labels_required: bool = True,
 ) -> pd.DataFrame:
-    """A batch with our own column names and types. An absent role gets a neutral value."""
+    """A batch with our own column names and types. An absent role gets a neutral value.
+
+    Text is held as categories, so that later steps handle each distinct value only once.
+    """
 
     def column(name: str) -> pd.Series:
         return batch[table.require(name)]
@@ -119,8 +132,8 @@ def read_events(
     with cells.cells_of(table.name):
         events = {
             "row": batch.index.to_numpy(np.int64),
-            "user": cells.read_ids(column(columns.user)) if columns.user else "",
-            "item": cells.read_ids(column(columns.item)),
+            "user": cells.code_ids(column(columns.user)) if columns.user else "",
+            "item": cells.code_ids(column(columns.item)),
             "time": read_times(column(columns.time), columns.clock)
             if columns.time
             else np.int64(0),
@@ -133,13 +146,25 @@ def read_events(
             events["grade"] = cells.read_grades(column(label.column), label)
         for feature in features:
             if feature.scope in EVENT_SCOPES:
-                events[feature.key] = as_column(cells.read_feature(column(feature.column), feature))
+                events[feature.key] = feature_column(column(feature.column), feature)
     return pd.DataFrame(events)
 
 
 def groups_of(events: pd.DataFrame, columns: Columns) -> np.ndarray:
     """Whose history each event is in. Without users, every row stands alone."""
     return hash_text(events["user"]) if columns.user else mix(events["row"].to_numpy())
+
+
+def text_columns(features: Sequence[Feature]) -> list[str]:
+    """The columns of events that hold text."""
+    return ["user", "item", *(f.key for f in features if f.scope in EVENT_SCOPES and f.is_text)]
+
+
+def feature_column(column: pd.Series, feature: Feature) -> Any:
+    """A feature's raw values as events hold them."""
+    if feature.is_text:
+        return cells.code_feature(column, feature)
+    return as_column(cells.read_feature(column, feature))
 
 
 def as_column(values: np.ndarray) -> Any:

@@ -11,10 +11,8 @@ import pandas as pd
 
 from tfattnrec.backend import tf
 from tfattnrec.data.log import as_column, from_column, missing_values
+from tfattnrec.data.spill import in_blocks
 from tfattnrec.schema import EVENT_SCOPES, Feature
-
-BLOCK_EVENTS = 1_000_000
-"""About this many events are in memory at once, and are shuffled together."""
 
 LEAD = "lead_"
 
@@ -103,15 +101,10 @@ def read_blocks(
         records = records.shuffle(8 * _CHUNKS_PER_READ, seed=int(rng.integers(1, 2**31)))
     spec = {name: tf.io.RaggedFeature(dtype) for name, dtype in _types(features).items()}
     parsed = records.batch(_CHUNKS_PER_READ).map(lambda batch: tf.io.parse_example(batch, spec))
-
-    pending: list[pd.DataFrame] = []
-    for number, batch in enumerate(parsed):
-        pending.append(_to_chunks(batch, features, first_chunk=number * _CHUNKS_PER_READ))
-        if sum(map(len, pending)) >= BLOCK_EVENTS:
-            yield pd.concat(pending, ignore_index=True)
-            pending = []
-    if pending:
-        yield pd.concat(pending, ignore_index=True)
+    return in_blocks(
+        _to_chunks(batch, features, first_chunk=number * _CHUNKS_PER_READ)
+        for number, batch in enumerate(parsed)
+    )
 
 
 def _to_chunks(

@@ -62,7 +62,7 @@ def find_columns(log: Sequence[Table], config: DataConfig) -> Columns:
 
 def clock_of(tables: Sequence[Table], time: str) -> Clock:
     with cells.cells_of(tables[0].name):
-        return find_clock(batch[t.require(time)] for t in tables for batch in t.batches())
+        return find_clock(batch[t.require(time)] for t in tables for batch in t.only([time]))
 
 
 def find_features(
@@ -118,8 +118,11 @@ def check_no_label_is_overlooked(log: Sequence[Table], used: Sequence[str | None
     """Reading a log of clicks and non-clicks as all clicks would give a wrong model."""
     seen: dict[str, set[int]] = {name: set() for name in log[0].columns if name not in used}
     for table in log:
-        for batch in table.batches():
-            for name in [name for name in seen if table.columns.count(name) == 1]:
+        names = [name for name in seen if table.columns.count(name) == 1]
+        for batch in table.only(names):
+            if seen.keys().isdisjoint(names):
+                break
+            for name in seen.keys() & names:
                 cells_seen = batch[name].dropna().astype(str).unique()
                 words = {cell.strip().lower() for cell in cells_seen} - cells.MISSING_WORDS
                 if words <= cells.LABEL_WORDS.keys():

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
@@ -14,11 +14,12 @@ from tfattnrec.data.blocks import Block
 from tfattnrec.data.encoding import Encoder, look_up
 from tfattnrec.data.hashing import mix
 from tfattnrec.data.log import from_column
-from tfattnrec.data.records import read_blocks
 from tfattnrec.errors import InputError
 from tfattnrec.schema import EVENT_SCOPES, Schema
 
 Batch = tuple[dict[str, Any], np.ndarray]
+Stream = Callable[[np.random.Generator | None], Iterator[pd.DataFrame]]
+"""Gives frames of whole chunks, a block at a time, in a random order if given a generator."""
 S = TypeVar("S", bound="Samples")
 
 
@@ -31,14 +32,14 @@ class Samples:
     def __init__(
         self,
         schema: Schema,
-        chunks: pd.DataFrame | Sequence[str],
+        chunks: pd.DataFrame | Stream,
         *,
         training: bool = False,
         seed: int = 0,
     ) -> None:
-        """`chunks` is a frame of them, or the names of files of records."""
         self.schema, self.training, self.seed = schema, training, seed
-        self._chunks, self._share = chunks, 1.0
+        self._stream = (lambda rng: iter([chunks])) if isinstance(chunks, pd.DataFrame) else chunks
+        self._share = 1.0
         self._epochs = itertools.count()
         self._encoder = Encoder(schema, schema.of(*EVENT_SCOPES))
 
@@ -53,18 +54,19 @@ class Samples:
 
     def thinned(self: S, size: int) -> S:
         """About `size` of the samples, and always the same ones, or all if there are no more."""
-        fewer = type(self)(self.schema, self._chunks, training=self.training, seed=self.seed)
+        fewer = type(self)(self.schema, self._stream, training=self.training, seed=self.seed)
         fewer._share = size / max(len(self), 1)
         return fewer if fewer._share < 1 else self
 
     def __len__(self) -> int:
-        return self._size
+        return self._outline[0]
 
     def dataset(self, batch_size: int, shuffle: bool | None = None) -> tf.data.Dataset:
         """Batches of `(inputs, labels)` for `fit`, `evaluate` and `predict`.
 
         The training part gets a new order and new negatives on every pass. The other parts are
-        always the same, and keep the order of the log's rows.
+        always the same. They keep the order of the log's rows within each block, and a log of up
+        to a million events is one block.
         """
         if batch_size < 1:
             raise InputError(f"batch_size must be at least 1, not {batch_size}.")
@@ -100,17 +102,17 @@ class Samples:
             yield unfinished
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
-        if isinstance(self._chunks, pd.DataFrame):
-            return iter([self._only_block])
-        return map(self._encode, read_blocks(self._chunks, self.schema.features, rng))
+        if only_block := self._outline[1]:
+            return iter([only_block])
+        return map(self._encode, self._stream(rng))
 
     @cached_property
-    def _only_block(self) -> Block:
-        return self._encode(self._chunks)
-
-    @cached_property
-    def _size(self) -> int:
-        return sum(len(block.targets) for block in self.blocks())
+    def _outline(self) -> tuple[int, Block | None]:
+        """The number of samples, and the block if it is the only one, which then stays cached."""
+        sizes, block = [], None
+        for block in map(self._encode, self._stream(None)):
+            sizes.append(len(block.targets))
+        return sum(sizes), block if len(sizes) == 1 else None
 
     def _encode(self, chunks: pd.DataFrame) -> Block:
         schema, encoder = self.schema, self._encoder

@@ -1,7 +1,8 @@
 """The first pass over a log: it checks every row, and finds the catalogues and the split."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,10 @@ from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.leave_one_out import Cuts
 from tfattnrec.data.log import PARTS, ROWS_PER_TABLE, UNASSIGNED, Log, groups_of
+from tfattnrec.data.moments import Moments
+from tfattnrec.data.tallies import ByGroup, Tally, find
 from tfattnrec.errors import InputError
-from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope
+from tfattnrec.schema import Catalogue, Columns, Feature, Frozen
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +39,7 @@ class Survey(Frozen):
     cutoffs: tuple[int, int]
     """The `order` at which the validation part and the test part begin."""
     periods: tuple[int, ...] = Field(repr=False)
-    session_orders: dict[int, int] = Field(repr=False)
+    session_orders: ByGroup = Field(repr=False)
     """For a log with positions, the first row of each session."""
     cuts: Cuts | None = Field(repr=False)
     """For leave-one-out, each user's held-out clicks."""
@@ -58,28 +61,36 @@ class Survey(Frozen):
         return "\n".join(lines)
 
     def place(self, events: pd.DataFrame) -> pd.DataFrame:
-        """Give each event its `group` (whose history it is in), `part` and `period`.
+        """Give each of some `grouped` events its `part` and `period`.
 
         `clicks_only` says that its history is to list clicks, with the non-clicks unknown.
         """
-        group = _groups(events, self.columns)
+        group = events["group"].to_numpy()
         order = _orders(events, group, self.columns, self.session_orders, self.seed)
         order = order + leave_one_out.offsets(events, group, self.cuts)
         by_cutoffs = np.searchsorted(self.cutoffs, order, side="right")
         return events.assign(
-            group=group,
             clicks_only=self.columns.label is None,
             part=np.where(events["part"] == UNASSIGNED, by_cutoffs, events["part"]).astype(np.int8),
             period=np.searchsorted(self.periods, order, side="right").astype(np.int16),
         )
 
-    def events(self, log: Log, table: int) -> Iterator[pd.DataFrame]:
-        """The placed events of one of the log's tables."""
-        return (self.place(events) for _, events in log.read(table))
+
+def grouped(events: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """With each event's `group`, which says whose history it is in."""
+    groups = groups_of(events, columns)
+    # Files of sessions tend to number theirs from the start, so equal ids mean nothing.
+    events["group"] = mix(groups, events["part"].to_numpy()) if columns.positional else groups
+    return events
 
 
-def survey(log: Log, config: DataConfig) -> Survey:
-    """Stream through the log, keeping only distinct ids and counts for each moment."""
+def survey(
+    log: Log, config: DataConfig, keep: Callable[[pd.DataFrame], None] = lambda events: None
+) -> Survey:
+    """Stream through the log, holding only distinct ids and a bounded number of counts.
+
+    `keep` is given each batch of `grouped` events, so that the log need not be read again.
+    """
     builders = {
         scope: CatalogueBuilder(features)
         for scope in ("user", "item")
@@ -92,38 +103,39 @@ def survey(log: Log, config: DataConfig) -> Survey:
 
     cuts = None
     if config.split == LEAVE_ONE_OUT:
-        cuts = leave_one_out.find_cuts(log, lambda events: _groups(events, log.columns))
-    sessions: dict[int, int] = {}
-    moments = None
+        cuts = leave_one_out.find_cuts(log, lambda events: grouped(events, log.columns))
+    sessions = ByGroup()
+    moments: dict[int, Moments] = defaultdict(Moments)
     overlap = _OverlapCheck()
     for number, table in sorted(enumerate(log.tables), key=lambda each: -log.parts[each[0]]):
         for batch, events in log.read(number):
-            for builder in builders.values():
-                builder.add(table, batch)
-            group = _groups(events, log.columns)
+            for scope, builder in builders.items():
+                builder.add(table, batch, events[scope].array)
+            group = grouped(events, log.columns)["group"].to_numpy()
             if log.columns.positional:
-                sessions = events["row"].groupby(group).min().to_dict() | sessions
+                sessions = sessions.with_new(group, events["row"].to_numpy())
             elif log.columns.has_history and len(set(log.parts)) > 1:
                 overlap.add(table.name, log.parts[number], events, group)
             order = _orders(events, group, log.columns, sessions, config.seed)
             order = order + leave_one_out.offsets(events, group, cuts)
-            counts = pd.DataFrame({"events": 1, "clicks": events["label"].astype(np.int64)})
-            counts = counts.groupby([events["part"].to_numpy(np.int64), order]).sum()
-            moments = pd.concat([moments, counts]).groupby(level=[0, 1]).sum()
+            moments[log.parts[number]].add(order, events["label"].to_numpy())
+            keep(events)
     for number, part in enumerate(log.parts):
-        if moments is None or part not in moments.index.get_level_values(0):
+        if part not in moments:
             raise InputError(f"{log.tables[number].name} has a header but no rows.")
-    assert moments is not None
+    catalogues = {scope: builder.build() for scope, builder in builders.items()}
 
-    to_split = moments.loc[UNASSIGNED, "events"]
+    counts = {part: each.counts() for part, each in moments.items()}
+    to_split, length = counts[UNASSIGNED]["events"], moments[UNASSIGNED].length
     if isinstance(config.split, tuple):
         ends = _part_ends(config.split, log.parts, to_split.sum(), config.max_validation)
-        cutoffs = _quantiles(to_split, ends, distinct=True)
+        cutoffs = _quantiles(to_split, length, ends, distinct=True)
     else:
         cutoffs = list(leave_one_out.CUTOFFS)
-    given, order = (moments.index.get_level_values(level) for level in (0, 1))
+    every = pd.concat(counts.values())
+    given, order = np.repeat(list(counts), list(map(len, counts.values()))), every.index
     parts = np.where(given == UNASSIGNED, np.searchsorted(cutoffs, order, side="right"), given)
-    totals = moments.groupby(parts).sum().reindex(range(len(PARTS)), fill_value=0)
+    totals = every.groupby(parts).sum().reindex(range(len(PARTS)), fill_value=0)
     _check_parts(totals, log, by_last_clicks=bool(cuts))
     is_clock = log.columns.time and not log.columns.positional
     if is_clock and not cuts and order[parts > 0].min() < order[parts == 0].max():
@@ -132,19 +144,17 @@ def survey(log: Log, config: DataConfig) -> Survey:
             "their future, so its metrics will be better than in production."
         )
 
-    def catalogue(scope: Scope) -> Catalogue:
-        return builders[scope].build() if scope in builders else Catalogue()
-
     training = to_split[to_split.index < cutoffs[0]]
+    periods = _quantiles(training, length, np.arange(1, PERIODS) / PERIODS)
     return Survey(
         columns=log.columns,
         features=tuple(log.features),
-        users=catalogue("user"),
-        items=catalogue("item"),
+        users=catalogues.get("user", Catalogue()),
+        items=catalogues["item"],
         sizes=tuple(totals["events"].tolist()),
         split=_in_words(log, by_last_clicks=bool(cuts)),
         cutoffs=(cutoffs[0], cutoffs[1]),
-        periods=tuple(sorted(set(_quantiles(training, np.arange(1, PERIODS) / PERIODS)))),
+        periods=tuple(sorted(set(periods))),
         session_orders=sessions,
         cuts=cuts,
         seed=config.seed,
@@ -164,33 +174,27 @@ class _OverlapCheck:
     """Takes the held-out files first, so that only their events have to be remembered."""
 
     def __init__(self) -> None:
-        self._held_out: dict[int, np.ndarray] = {}
+        self._held_out: dict[int, Tally] = defaultdict(lambda: Tally(0))
 
     def add(self, table: str, part: int, events: pd.DataFrame, groups: np.ndarray) -> None:
         keys = mix(groups, hash_text(events["item"]), events["time"].to_numpy())
         for other, known in self._held_out.items():
-            if other != part and (shared := np.isin(keys, known)).any():
+            if other != part and (shared := find(known.keys, keys)[1]).any():
                 raise InputError(
                     f"{table}, row {events['row'].iloc[shared.argmax()] % ROWS_PER_TABLE}: this "
                     f"user, item and time are also in the {PARTS[other]} part. Held-out events "
                     "must be in one part only."
                 )
         if part != UNASSIGNED:
-            self._held_out[part] = np.append(self._held_out.get(part, keys[:0]), keys)
-
-
-def _groups(events: pd.DataFrame, columns: Columns) -> np.ndarray:
-    groups = groups_of(events, columns)
-    # Files of sessions tend to number theirs from the start, so equal ids mean nothing.
-    return mix(groups, events["part"].to_numpy()) if columns.positional else groups
+            self._held_out[part].add(keys, np.zeros((len(keys), 0), int))
 
 
 def _orders(
-    events: pd.DataFrame, groups: np.ndarray, columns: Columns, sessions: dict[int, int], seed: int
+    events: pd.DataFrame, groups: np.ndarray, columns: Columns, sessions: ByGroup, seed: int
 ) -> np.ndarray:
     """What the log is split by: the time, else the session's place in the file, else chance."""
     if columns.positional:
-        return pd.Series(groups).map(sessions).to_numpy(np.int64)
+        return sessions.at(groups)
     if columns.time:
         return events["time"].to_numpy()
     return mix(events["row"].to_numpy(), seed) % 2**20
@@ -208,12 +212,15 @@ def _part_ends(
     return ends
 
 
-def _quantiles(counts: pd.Series, shares: np.ndarray, distinct: bool = False) -> list[int]:
+def _quantiles(
+    counts: pd.Series, length: int, shares: np.ndarray, distinct: bool = False
+) -> list[int]:
     """For each share, the moment that comes nearest to having that share of events before it.
 
-    With `distinct`, each stretch that has a share gets a moment, if there are enough of them.
+    `length` is that of a moment. With `distinct`, each part that has a share gets a moment, if
+    there are enough of them.
     """
-    moments = np.append(counts.index, counts.index[-1] + 1)
+    moments = np.append(counts.index, counts.index[-1] + length)
     before = np.append(0, counts.cumsum()) / counts.sum()
     picks = np.round(np.interp(shares, before, np.arange(len(moments)))).astype(int)
     if distinct:

@@ -1,17 +1,21 @@
 """Tables from files and DataFrames, read in batches and not yet interpreted."""
 
+import copy
 import csv
 import glob
 import io
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from tfattnrec.errors import InputError, suggest
@@ -19,9 +23,11 @@ from tfattnrec.folders import PathLike, local_path
 
 Source: TypeAlias = pd.DataFrame | PathLike
 
-BATCH_ROWS = 500_000
+BATCH_ROWS = 250_000
 SEPARATORS = ",\t;|"
 HEADER_SEARCH_ROWS = 30
+
+_ARROW_TEXT = dict.fromkeys([pa.string(), pa.large_string()], pd.StringDtype("pyarrow")).get
 
 
 class Table:
@@ -32,6 +38,18 @@ class Table:
 
     def batches(self) -> Iterator[pd.DataFrame]:
         raise NotImplementedError
+
+    def only(self, columns: Iterable[str]) -> Iterator[pd.DataFrame]:
+        """Batches with at least these columns, whose text may stay in Arrow's compact form."""
+        return self.batches()
+
+    def rows(self, numbers: np.ndarray) -> Iterator[pd.DataFrame]:
+        """Batches of the rows with these sorted numbers."""
+        return _picked(self.batches(), numbers)
+
+    def stretches(self) -> list["Table"]:
+        """The table in pieces that can be read side by side, if its format allows that."""
+        return [self]
 
     def find(self, column: str) -> str | None:
         """The table's own spelling of a column, which may differ in letter case."""
@@ -68,15 +86,44 @@ class ParquetTable(Table):
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
-        with _reading(self.name):
-            self.columns = pq.read_schema(path).names
+        with _reading(self.name), pq.ParquetFile(self.name) as file:
+            self.columns = file.schema_arrow.names
+            sizes = [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)]
+        self._first_rows = list(itertools.accumulate(sizes, initial=1))
+        self._groups = list(range(len(sizes)))
 
     def batches(self) -> Iterator[pd.DataFrame]:
-        with _reading(self.name), pq.ParquetFile(self.name) as file:
-            for number, batch in enumerate(file.iter_batches(BATCH_ROWS)):
-                # Whole numbers with gaps would become floats, which lose digits.
-                frame = batch.to_pandas(integer_object_nulls=True, ignore_metadata=True)
-                yield _numbered(frame, self.columns, 1 + number * BATCH_ROWS)
+        return self._read(None)
+
+    def only(self, columns: Iterable[str]) -> Iterator[pd.DataFrame]:
+        return self._read(list(dict.fromkeys(map(self.require, columns))))
+
+    def stretches(self) -> list[Table]:
+        stretches: list[Table] = []
+        for groups in self._runs_of_groups():
+            stretch = copy.copy(self)
+            stretch._groups = groups
+            stretches.append(stretch)
+        return stretches
+
+    def _runs_of_groups(self) -> list[list[int]]:
+        """The row groups, in runs of about a batch."""
+        runs = itertools.groupby(self._groups, lambda group: self._first_rows[group] // BATCH_ROWS)
+        return [list(groups) for _, groups in runs]
+
+    def _read(self, columns: list[str] | None) -> Iterator[pd.DataFrame]:
+        with _reading(self.name), pq.ParquetFile(self.name, buffer_size=2**20) as file:
+            for groups in self._runs_of_groups():
+                first_row = self._first_rows[groups[0]]
+                for batch in file.iter_batches(BATCH_ROWS, groups, columns):
+                    # Whole numbers with gaps would become floats, which lose digits.
+                    frame = batch.to_pandas(
+                        integer_object_nulls=True,
+                        ignore_metadata=True,
+                        types_mapper=columns and _ARROW_TEXT,
+                    )
+                    yield _numbered(frame, batch.schema.names, first_row)
+                    first_row += len(frame)
 
 
 class TextTable(Table):
@@ -91,6 +138,37 @@ class TextTable(Table):
             self._header_row, self._separator, self.columns = _find_header(lines, wanted)
 
     def batches(self) -> Iterator[pd.DataFrame]:
+        return (batch.astype(object) for batch in self.only(self.columns))
+
+    def rows(self, numbers: np.ndarray) -> Iterator[pd.DataFrame]:
+        return (batch.astype(object) for batch in _picked(self.only(self.columns), numbers))
+
+    def only(self, columns: Iterable[str]) -> Iterator[pd.DataFrame]:
+        return (batch for batch in map(_without_empty_rows, self._read()) if len(batch))
+
+    def _read(self) -> Iterator[pd.DataFrame]:
+        """Arrow is ten times as fast as pandas, which takes over at the first untidy batch."""
+        row = self._header_row + 1
+        names = [str(position) for position in range(len(self.columns))]
+        with suppress(OSError, pa.ArrowException):
+            reader = pyarrow.csv.open_csv(
+                self.name,
+                pyarrow.csv.ReadOptions(skip_rows=self._header_row, column_names=names),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator, newlines_in_values=True, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+            for batch in _arrow_batches(reader):
+                if not all(map(_is_plain, batch.columns)):
+                    break
+                yield _numbered(batch.to_pandas(types_mapper=_ARROW_TEXT), self.columns, row)
+                row += len(batch)
+            else:
+                return
+        yield from self._read_leniently(row)
+
+    def _read_leniently(self, first_row: int) -> Iterator[pd.DataFrame]:
         with self._open() as text:
             # The header is read as a row, so that pandas refuses any row with more cells than it.
             reader = pd.read_csv(
@@ -106,9 +184,7 @@ class TextTable(Table):
             )
             for batch in reader:
                 batch = _numbered(batch, self.columns, batch.index[0] + self._header_row)
-                batch = _without_empty_rows(batch.loc[self._header_row + 1 :])
-                if len(batch):
-                    yield batch
+                yield batch.loc[first_row:]
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
@@ -154,8 +230,33 @@ def _find_header(lines: list[str], wanted: Iterable[str]) -> tuple[int, str, lis
 def _without_empty_rows(batch: pd.DataFrame) -> pd.DataFrame:
     empty = batch
     for position in range(batch.shape[1]):
-        empty = empty[empty.iloc[:, position].str.strip() == ""]
+        empty = empty[(empty.iloc[:, position].str.strip() == "").to_numpy(bool)]
     return batch.drop(empty.index) if len(empty) else batch
+
+
+def _arrow_batches(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    pending = []
+    for batch in reader:
+        pending.append(batch)
+        if sum(map(len, pending)) >= BATCH_ROWS:
+            yield pa.Table.from_batches(pending).combine_chunks()
+            pending = []
+    if pending:
+        yield pa.Table.from_batches(pending).combine_chunks()
+
+
+def _is_plain(cells: pa.ChunkedArray) -> bool:
+    """Whether Arrow has read a column as pandas would: they differ on spaces and line breaks."""
+    text = np.concatenate([np.frombuffer(c.buffers()[2] or b"", np.uint8) for c in cells.chunks])
+    controls = text[text < ord(" ")]
+    return bool((controls == ord("\t")).all()) and not pc.any(pc.starts_with(cells, " ")).as_py()
+
+
+def _picked(batches: Iterable[pd.DataFrame], rows: np.ndarray) -> Iterator[pd.DataFrame]:
+    for batch in batches:
+        start, stop = np.searchsorted(rows, [batch.index[0], batch.index[-1] + 1])
+        if start < stop:
+            yield batch.loc[rows[start:stop]]
 
 
 def _numbered(frame: pd.DataFrame, columns: list[str], first_row: int) -> pd.DataFrame:

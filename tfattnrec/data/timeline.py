@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
 from tfattnrec.data.blocks import Block
 from tfattnrec.data.survey import PERIODS
+from tfattnrec.data.tallies import Tally
 from tfattnrec.schema import TOTALS
 
 
@@ -18,17 +18,17 @@ class ItemTimeline:
     """
 
     def __init__(self, blocks: Iterable[Block]) -> None:
-        counts = None
+        counts = Tally(len(TOTALS))
         for block in blocks:
             targets = block.targets
             keys = _keys(block.values["item"][targets], block.column("period", targets))
-            outcomes = block.chunks[["label", "grade"]].to_numpy(np.int64)[targets]
-            events = pd.DataFrame(np.insert(outcomes, 0, 1, axis=1), keys, list(TOTALS))
-            counts = pd.concat([counts, events]).groupby(level=0).sum()
-        assert counts is not None
-        self._keys = counts.index.to_numpy()
-        self._totals = np.vstack([[0] * len(TOTALS), counts.to_numpy(np.int64).cumsum(axis=0)])
-        per_period = np.bincount(self._keys % PERIODS, counts["events"], minlength=PERIODS)
+            outcomes = [block.column(name, targets) for name in ("label", "grade")]
+            counts.add(keys, np.stack([np.ones(len(keys), np.int8), *outcomes], axis=1))
+        self._keys, sums = counts.keys, counts.sums
+        self._totals = np.zeros((len(sums) + 1, len(TOTALS)), np.min_scalar_type(sums.sum()))
+        for column in range(len(TOTALS)):
+            self._totals[1:, column] = sums[:, column].cumsum()
+        per_period = np.bincount(self._keys % PERIODS, sums[:, 0], minlength=PERIODS)
         self._elapsed = (per_period.cumsum() - per_period) / per_period.sum()
 
     def before(self, items: np.ndarray, periods: np.ndarray) -> np.ndarray:

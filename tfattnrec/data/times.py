@@ -3,13 +3,16 @@
 import re
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timezone
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from dateutil import parser
 
-from tfattnrec.data.cells import CellError, read_text, refuse, to_numbers
+from tfattnrec.data.cells import CellError, distinct_text, refuse, to_numbers
 from tfattnrec.protocol import microseconds_per_unit
 from tfattnrec.schema import Clock
 
@@ -33,8 +36,8 @@ def find_clock(batches: Iterable[pd.Series]) -> Clock:
             times = numbers * microseconds_per_unit(numbers)
             largest = numbers.max(initial=largest)
             is_counter |= bool(((times < _YEAR_1973) | (times > _YEAR_2200)).any())
-        elif column.dtype.kind != "M":
-            first, second = _date_parts(pd.Series(pd.unique(read_text(column)), dtype=object))
+        elif column.dtype.kind != "M" and _iso_times(column) is None:
+            first, second = _date_parts(distinct_text(column)[1])
             day_first |= {
                 order for order, part in ((True, first), (False, second)) if any(part > 12)
             }
@@ -50,7 +53,8 @@ def read_times(column: pd.Series, clock: Clock) -> np.ndarray:
         refuse(column, column.isna().to_numpy(), _PROBLEM)
         return column.to_numpy("datetime64[us]").astype(np.int64)
     if not _is_numeric(column):
-        return _from_text(column, clock.day_first)
+        times = _iso_times(column)
+        return _from_text(column, clock.day_first) if times is None else times
     numbers, _ = to_numbers(column)
     times = numbers * (clock.unit or microseconds_per_unit(numbers))
     refuse(column, ~(np.abs(times) < 1e18), _PROBLEM)
@@ -61,19 +65,24 @@ def _is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind != "M" and not np.isnan(to_numbers(column.iloc[:1])[0]).all()
 
 
+def _iso_times(column: pd.Series) -> np.ndarray | None:
+    """The fast way. It gives None for any other form, and for an impossible date."""
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        text = pa.array(column, pa.string())
+        if pc.all(pc.match_substring_regex(text, f"^{_ISO}$"), skip_nulls=False).as_py():
+            return pc.utf8_rtrim(text, "Z").cast(pa.timestamp("us")).to_numpy().astype(np.int64)
+    return None
+
+
 def _date_parts(text: pd.Series) -> np.ndarray:
     """The first two numbers of dates like 03/04/2024, and NaN for any other text."""
     return text.str.extract(_NUMERIC_DATE).astype(float).to_numpy().T
 
 
 def _from_text(column: pd.Series, day_first: bool | None) -> np.ndarray:
-    codes, distinct = pd.factorize(read_text(column))
-    text = pd.Series(distinct, dtype=object)
-    if text.str.fullmatch(_ISO).all():
-        try:
-            return np.array(text.str.rstrip("Z"), "datetime64[us]").astype(np.int64)[codes]
-        except ValueError:
-            pass  # An impossible date, which the slow way below will point out.
+    codes, text = distinct_text(column)
+    if (times := _iso_times(text)) is not None:  # Once rid of spaces.
+        return times[codes]
     first, second = _date_parts(text)
     if day_first is None:
         problem = "the column does not show whether days or months come first. Write 2024-03-01"

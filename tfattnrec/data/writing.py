@@ -1,6 +1,5 @@
 """Handing a user's rows back with our columns added."""
 
-from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -22,10 +21,10 @@ def with_columns(rows: pd.DataFrame, **columns: np.ndarray) -> pd.DataFrame:
     return rows.assign(**columns)
 
 
-def write_csv(rows: pd.DataFrame, destination: Path | TextIO) -> None:
+def write_csv(rows: pd.DataFrame, destination: TextIO, with_header: bool = True) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     columns = [_as_safe_text(column) for _, column in rows.items()]
-    header = _as_safe_text(pd.Series(rows.columns, dtype=object)).tolist()
+    header = with_header and _as_safe_text(pd.Series(rows.columns, dtype=object)).tolist()
     pd.concat(columns, axis=1).to_csv(destination, index=False, header=header, lineterminator="\n")
 
 

@@ -15,16 +15,19 @@ def group_auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None 
     Ties count half. Groups with one class are left out; if all are, the result is NaN.
     Without `groups` this is the plain AUC.
     """
-    groups = np.zeros(len(labels)) if groups is None else groups
     positive = np.asarray(labels) > 0
-    ranks = pd.Series(scores).groupby(groups).rank().to_numpy()
-    rows = pd.DataFrame({"size": 1, "positives": positive, "ranks": ranks * positive})
-    size, positives, rank_sum = rows.groupby(groups).sum().to_numpy(float).T
-    pairs = positives * (size - positives)
+    groups = np.zeros(len(positive), np.int64) if groups is None else pd.factorize(groups)[0]
+    # One whole number orders the rows by group and then by score.
+    keys = groups * len(groups) + np.unique(scores, return_inverse=True)[1]
+    negatives, positives = np.sort(keys[~positive]), np.sort(keys[positive])
+    owners, size = positives // len(groups), np.bincount(groups)
+    beaten = sum(np.searchsorted(negatives, positives, side) for side in ("left", "right")) / 2
+    wins = np.bincount(owners, beaten - np.searchsorted(negatives, owners * len(groups)), len(size))
+    clicks = np.bincount(owners, minlength=len(size))
+    pairs = clicks * (size - clicks)
     mixed = pairs > 0
-    if not mixed.any():
+    if not mixed.any() or np.isnan(scores).any():
         return float("nan")
-    wins = rank_sum - positives * (positives + 1) / 2
     return float(np.average(wins[mixed] / pairs[mixed], weights=size[mixed]))
 
 

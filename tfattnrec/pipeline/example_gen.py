@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -16,11 +15,14 @@ from tfx.types.standard_artifacts import Examples
 
 from tfattnrec.config import PATH_KEYS, Config
 from tfattnrec.data.blocks import Block
+from tfattnrec.data.buckets import bucket_count, scatter
 from tfattnrec.data.chunks import part_chunks, sort_events
 from tfattnrec.data.log import PARTS, Log, from_column
 from tfattnrec.data.negatives import NegativeSampler
 from tfattnrec.data.records import to_example, to_records
-from tfattnrec.data.survey import Survey, survey
+from tfattnrec.data.spill import joined
+from tfattnrec.data.survey import Survey, grouped, survey
+from tfattnrec.data.tables import Table
 from tfattnrec.pipeline.evaluator import slice_features
 from tfattnrec.schema import EVENT_SCOPES, FIRST_ID
 from tfattnrec.tasks import get_task
@@ -31,9 +33,6 @@ log = logging.getLogger(__name__)
 
 SURVEY_FILE = "survey.json"
 """Beside the splits of `examples`. It holds the catalogues, and so the side tables."""
-
-BUCKET_EVENTS = 200_000
-"""Users are grouped in buckets of about this many events, so that NumPy handles many at once."""
 
 
 @tfx.dsl.components.component(use_beam=True)
@@ -55,11 +54,14 @@ def ExampleGen(
     examples.split_names, samples.split_names = json.dumps(PARTS), json.dumps(["test"])
 
     job = _Job(settings, event_log, surveyed)
+    stretches = [
+        (n, each) for n, table in enumerate(event_log.tables) for each in table.stretches()
+    ]
     with beam_pipeline as pipeline:
         buckets = (
             pipeline
-            | "ListTables" >> beam.Create(range(len(event_log.tables)))
-            | "ReadEvents" >> beam.FlatMap(job.read)
+            | "ListTables" >> beam.Create(stretches)
+            | "ReadEvents" >> beam.FlatMapTuple(job.read)
             | "GroupUsers" >> beam.GroupByKey()
             | "SortEvents" >> beam.MapTuple(job.sort)
         )
@@ -81,14 +83,13 @@ class _Job:
         self._task_name = model_class(config).task_name
         self._item_ids = pd.Index(surveyed.items.id_array())
 
-    def read(self, table: int) -> Iterator[tuple[int, pd.DataFrame]]:
-        buckets = math.ceil(sum(self._survey.sizes) / BUCKET_EVENTS)
-        for events in self._survey.events(self._log, table):
-            for bucket, rows in events.groupby(events["group"] % buckets):
-                yield int(bucket), rows
+    def read(self, table: int, stretch: Table) -> Iterator[tuple[int, pd.DataFrame]]:
+        for _, events in self._log.read(table, stretch):
+            events = grouped(events, self._log.columns)
+            yield from scatter(events, bucket_count(sum(self._survey.sizes)))
 
     def sort(self, bucket: int, batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
-        events = pd.concat(list(batches), ignore_index=True)
+        events = self._survey.place(joined(list(batches)))
         return sort_events(events, self._survey.features, self._survey.columns)
 
     def chunk(self, events: pd.DataFrame, part: int) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """The Trainer: the estimator's training, on chunks streamed from files."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from tfx import v1 as tfx
@@ -9,6 +10,7 @@ from tfattnrec import devices, runs, training
 from tfattnrec.backend import tf
 from tfattnrec.config import Config
 from tfattnrec.data.log import PARTS
+from tfattnrec.data.records import read_blocks
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.survey import Survey
 from tfattnrec.export import write_saved_model
@@ -39,6 +41,11 @@ def read_parts(examples: Path, transform_graph: str, config: Config) -> list[Sam
     statistics = read_statistics(transform_graph, survey.features, record)
     schema = task.fit_schema(survey, statistics, config)
     return [
-        task.samples(schema, names, training=part == 0, seed=config.seed)
+        task.samples(
+            schema,
+            partial(read_blocks, names, schema.features),
+            training=part == 0,
+            seed=config.seed,
+        )
         for part, names in enumerate(files)
     ]

@@ -24,7 +24,8 @@ def baselines(
     base = _log_odds(0, 0, schema.base_rate)
 
     def scored(logits: np.ndarray, request_logits: np.ndarray) -> pd.DataFrame:
-        return predictions.assign(score=_sigmoid(logits), request_score=_sigmoid(request_logits))
+        scores = {"score": _sigmoid(logits), "request_score": _sigmoid(request_logits)}
+        return pd.DataFrame(dict(predictions.items()) | scores, copy=False)
 
     if schema.negatives:
         mean_events = sum(schema.items.events) / np.count_nonzero(schema.items.events)

@@ -1,6 +1,7 @@
 """Predictions for held-out samples, and the metrics of any such predictions."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,16 @@ from tfattnrec import metrics
 from tfattnrec.backend import tf
 from tfattnrec.data.writing import with_columns
 from tfattnrec.schema import FIRST_ID, Label, Schema
-from tfattnrec.tasks.candidates.samples import cut_candidates
 from tfattnrec.tasks.ranking.model import RankingModel
 from tfattnrec.tasks.ranking.samples import RankingSamples
 from tfattnrec.tasks.task import Metrics
 
 BATCH_SIZE = 1024
+
+_OF_EVENTS = {"row": "i8", "group": "i8", "earlier_events": "i4", "earlier_clicks": "i4"}
+_COLUMNS = _OF_EVENTS | {"item": "i4", "label": "i1", "score": "f4", "request_score": "f4"}
+"""The types are narrow, because the metrics need all of a part's predictions at once."""
+_MEASURED_AT_ONCE = 2**16
 
 
 def predict(model: RankingModel, samples: RankingSamples) -> pd.DataFrame:
@@ -30,18 +35,20 @@ def predict(model: RankingModel, samples: RankingSamples) -> pd.DataFrame:
     def score(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
         return tf.stack([model(inputs, training=False), model.at_first_request(inputs)], axis=-1)
 
-    scores = np.concatenate([score(inputs) for inputs, _ in dataset]).reshape(-1, 2)
-    frames = []
+    columns: dict[str, list[np.ndarray]] = {name: [] for name in _COLUMNS}
+
+    def add(**batch: Any) -> None:
+        for name, values in batch.items():
+            columns[name].append(np.ravel(values).astype(_COLUMNS[name]))
+
+    for inputs, labels in dataset:
+        scores = score(inputs).numpy()
+        add(item=inputs["candidates"], label=labels)
+        add(score=scores[..., 0], request_score=scores[..., 1])
     for block in samples.blocks():
-        candidates, labels = cut_candidates(block, block.targets, samples.sampler)
-        events = block.chunks.iloc[block.targets.repeat(labels.shape[1])]
-        frames.append(
-            events[["row", "group", "time", "earlier_events", "earlier_clicks"]].assign(
-                item=candidates["candidates"].ravel(), label=labels.ravel().astype(int)
-            )
-        )
-    predictions = pd.concat(frames, ignore_index=True)
-    return predictions.assign(score=scores[:, 0], request_score=scores[:, 1])
+        events = block.targets.repeat(1 + samples.negatives)
+        add(**{name: block.column(name, events) for name in _OF_EVENTS})
+    return pd.DataFrame({name: np.concatenate(columns.pop(name)) for name in _COLUMNS}, copy=False)
 
 
 def measure(predictions: pd.DataFrame, schema: Schema) -> Metrics:
@@ -53,7 +60,10 @@ def measure(predictions: pd.DataFrame, schema: Schema) -> Metrics:
         "request_auc": metrics.group_auc(labels, predictions["request_score"].to_numpy(), groups),
     }
     for metric in (metrics.LogLoss(), metrics.F1(), metrics.CalibrationError()):
-        results[metric.name] = float(metric(labels[:, None], scores[:, None]))
+        for start in range(0, len(labels), _MEASURED_AT_ONCE):
+            rows = slice(start, start + _MEASURED_AT_ONCE)
+            metric.update_state(labels[rows, None], scores[rows, None])
+        results[metric.name] = float(metric.result())
     return {name: None if math.isnan(value) else value for name, value in results.items()}
 
 
@@ -67,4 +77,4 @@ def beside_log_rows(predictions: pd.DataFrame, rows: pd.DataFrame, schema: Schem
     elif columns.label == Label(column="label"):
         rows = rows.drop(columns="label")
     scores = predictions["score"].to_numpy(np.float32)
-    return with_columns(rows, label=predictions["label"].to_numpy(), score=scores)
+    return with_columns(rows, label=predictions["label"].to_numpy(int), score=scores)

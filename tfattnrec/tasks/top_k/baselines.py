@@ -16,6 +16,9 @@ from tfattnrec.tasks.top_k.evaluation import rank_targets
 WINDOW = 20
 """Two clicks occur together if one is among this many before the other."""
 
+MAX_PAIRS = 20_000_000
+"""Past this many pairs of items, the half that occurred together least is forgotten."""
+
 
 def baselines(
     predictions: pd.DataFrame, training: CandidateSamples, test: CandidateSamples
@@ -55,6 +58,9 @@ def _similarities(training: CandidateSamples, shelf: Shelf) -> sparse.csr_matrix
         count = len(targets)
         chosen = (np.ones(count, np.float32), (targets, np.arange(count)))
         together += sparse.csr_matrix(chosen, (shelf.size, count)) @ _recent_clicks(inputs, shelf)
+        if together.nnz > MAX_PAIRS:
+            together.data[together.data <= np.median(together.data)] = 0
+            together.eliminate_zeros()
     scale = sparse.diags(np.maximum(shelf.clicks, 1).astype(np.float32) ** -0.5)
     return (scale @ (together + together.T) @ scale).tocsr()
 
