@@ -26,7 +26,7 @@ def write(job: Job) -> None:
     np.savez(job.cache / "test.npz", **_padded(itertools.islice(test.batches(batch), TEST_BATCHES)))
     facts = {
         "training_samples": len(train),
-        "items": len(train.schema.items.ids),
+        "items": int(np.count_nonzero(train.schema.items.events)),  # Of the training part.
         "table_rows": len(train.schema.items.ids) + 2,  # With padding and the unknown id.
         "mean_clicks": float(training["length"].mean()),
         "max_clicks": int(training["length"].max()),
