@@ -141,6 +141,7 @@ CASES = [
     (relevance, "dstn", OFF, {}),
     (relevance, "atrank", OFF, {"heads": 2, "epochs": 30, "rate": 0.003}),
     (relevance, "sli-rec", OFF, {}),
+    (relevance, "sim", OFF, {"epochs": 5}),
     (telling_items, "a2svd", OFF, {"epochs": 3}),
     (telling_items, "lstm-plus-plus", OFF, {"epochs": 2}),
     (telling_items, "narm", OFF, {"epochs": 4}),

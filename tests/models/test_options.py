@@ -32,9 +32,11 @@ OTHER_VALUES = {
     "lists": "context,unclicked",
     "period": 3600,
     "rank": 2,
+    "search_by": "category",
     "session_gap": 300,
     "time_floor": 600,
     "time_unit": 60,
+    "top_k": 2,
 }
 
 

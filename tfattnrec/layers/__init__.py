@@ -28,6 +28,7 @@ from tfattnrec.layers.scorers import (
     ScaledDotAttention,
     UniformAttention,
 )
+from tfattnrec.layers.search import HardSearch, SoftSearch
 from tfattnrec.layers.steps import Steps
 from tfattnrec.layers.transformer import TransformerBlock
 
@@ -47,6 +48,7 @@ __all__ = [
     "DotAttention",
     "FusionGate",
     "GRUCell",
+    "HardSearch",
     "HierarchicalAttention",
     "IdDropout",
     "MultiHeadAttention",
@@ -56,6 +58,7 @@ __all__ = [
     "RegularizedEmbedding",
     "ScaledDotAttention",
     "SelfAttention",
+    "SoftSearch",
     "Steps",
     "TimeAwareLSTMCell",
     "TimeAwareRNNCell",

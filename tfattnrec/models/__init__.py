@@ -27,6 +27,7 @@ from tfattnrec.models.ranking.fm import FM
 from tfattnrec.models.ranking.history_model import HistoryModel
 from tfattnrec.models.ranking.lstm import LSTM, LSTMPlusPlus
 from tfattnrec.models.ranking.rrn import RRN
+from tfattnrec.models.ranking.sim import SIM
 from tfattnrec.models.ranking.sli_rec import SLiRec
 from tfattnrec.models.ranking.t_lstm import TLSTM
 from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
@@ -51,6 +52,7 @@ __all__ = [
     "NAIS",
     "NARM",
     "RRN",
+    "SIM",
     "STAMP",
     "STMO",
     "STMP",

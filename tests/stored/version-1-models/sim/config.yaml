@@ -1,0 +1,62 @@
+user: auto
+item: item_id
+time: auto
+session: auto
+label: auto
+slot: null
+item_features: []
+user_features: []
+features: []
+candidate_features: []
+history_features: []
+history_length: 4
+split:
+- 0.8
+- 0.1
+- 0.1
+max_validation: 10000
+min_count: 2
+hash_buckets: {}
+negatives: 4
+negative_sampling: uniform
+k:
+- 10
+- 20
+exclude_seen: null
+test_negatives: 0
+seed: 0
+version: 1
+model: sim
+task: ranking
+data: null
+validation: null
+test: null
+items: null
+users: null
+epochs: 20
+patience: 3
+batch_size: null
+learning_rate: 0.05
+options:
+  embedding_dim: 2
+  hidden_units:
+  - 2
+  activation: sigmoid
+  top_k: 2
+  window: 2
+  id_dropout: 0.1
+  regularization: 0.1
+  user_embedding: false
+  label_dropout: 0.15
+  user_dropout: 0.1
+  dropout: 0.0
+  time_dropout: 0.1
+  attention: scaled-dot
+  heads: 2
+  search_by: null
+pipeline:
+  min_auc: 0.5
+  max_auc_drop: 0.01
+  min_ndcg: 0.0
+  max_ndcg_drop: 0.05
+  beam_args: []
