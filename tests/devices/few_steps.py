@@ -23,8 +23,18 @@ def few_steps(strategy):
     rng = np.random.default_rng(0)
     for weight in model.trainable_weights:
         weight.assign(rng.normal(0, 0.1, weight.shape).astype(np.float32))
-    logs = model.fit(train.dataset(BATCH), validation_data=validation.dataset(31), verbose=0)
-    return logs.history | {f"weight {n}": values for n, values in enumerate(model.get_weights())}
+    losses = []
+    watch = tf.keras.callbacks.LambdaCallback(
+        on_batch_end=lambda batch, logs: losses.append(logs["loss"])
+    )
+    logs = model.fit(
+        train.dataset(BATCH), validation_data=validation.dataset(31), callbacks=[watch], verbose=0
+    )
+    return (
+        logs.history
+        | {"losses": losses}
+        | {f"weight {n}": values for n, values in enumerate(model.get_weights())}
+    )
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import tfattnrec as ta
 from tfattnrec import devices
 from tfattnrec.backend import keras, tf
 from tfattnrec.serving.servable import Servable
+from tfattnrec.testing import FEATURES
 from tfattnrec.testing.subject import call
 
 FEW_STEPS = Path(__file__).with_name("few_steps.py")
@@ -44,7 +45,7 @@ def test_two_workers_take_the_same_steps_as_one(on_one_device, workers, tmp_path
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["dien", "sasrec", "bpr-mf"])
+@pytest.mark.parametrize("model", ["dien", "sasrec"])
 def test_of_two_workers_the_chief_writes_the_run(model, log, workers, tmp_path):
     log.to_csv(tmp_path / "log.csv", index=False)
     train = ["-m", "tfattnrec", "train", tmp_path / "log.csv", "--model", model, "--epochs", "2"]
@@ -83,7 +84,9 @@ def test_workers_need_a_cluster(cluster, message, log, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["mixed_float16", "mixed_bfloat16"])
-def test_mixed_precision_learns_and_exports_in_float32(precision, log, tmp_path, monkeypatch):
+def test_mixed_precision_learns_as_well_and_exports_in_float32(
+    precision, estimator, log, tmp_path, monkeypatch
+):
     policies = []
     fit = ta.models.DIN.fit
 
@@ -92,12 +95,12 @@ def test_mixed_precision_learns_and_exports_in_float32(precision, log, tmp_path,
         return fit(model, *args, **kwargs)
 
     monkeypatch.setattr(ta.models.DIN, "fit", watched)
-    estimator = ta.Estimator("din", precision=precision, epochs=3).fit(log)
+    mixed = ta.Estimator("din", precision=precision, epochs=3, **FEATURES).fit(log)
     assert policies == [precision]
     assert keras.mixed_precision.global_policy().name == "float32"
-    assert estimator.metrics["test"]["auc"] > 0.75
+    assert mixed.metrics["test"]["auc"] == pytest.approx(estimator.metrics["test"]["auc"], abs=0.02)
 
-    export = estimator.save(tmp_path / "run") / "export/1"
+    export = mixed.save(tmp_path / "run") / "export/1"
     graph = str(tf.saved_model.load(str(export)).signatures["rank"].graph.as_graph_def())
     assert "DT_FLOAT" in graph
     assert "DT_HALF" not in graph

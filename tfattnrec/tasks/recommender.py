@@ -79,6 +79,8 @@ class Recommender(tfrs.Model):
                 f"{schema.task}. Make them with events.split({self.task_name!r})."
             )
         self.schema = schema
+        # A step's logs are of all replicas already. Keras would add up the workers' copies.
+        self.distribute_reduction_method = "first"
         self.options: Any = self.Options.parse(options)
         self.embeddings = self.new_embeddings(self.features)
         # Hidden from Keras' tracking, so that weights do not depend on how a model is compiled.
