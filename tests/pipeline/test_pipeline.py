@@ -7,11 +7,13 @@ import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
 import tfattnrec as ta
-from tfattnrec.data import buckets
+from tfattnrec.data import buckets, tables
 from tfattnrec.serving import Client, Server
 from tfattnrec.testing import FEATURES
 
 pytest.importorskip("tfx")
+
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions, WorkerOptions
 
 from tfattnrec.pipeline import create_pipeline, run_locally
 from tfattnrec.pipeline.trainer import read_parts
@@ -77,6 +79,23 @@ def test_defining_the_pipeline_reads_no_data(tmp_path):
     nodes = "ExampleGen StatisticsGen SchemaGen ExampleValidator Transform Trainer Resolver"
     assert [node.id for node in pipeline.components] == [*nodes.split(), "Evaluator", "Pusher"]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("given", "runner", "image"),
+    [
+        (["--direct_num_workers=2"], "FnApiRunner", "unused"),
+        (["--runner=FlinkRunner"], "FlinkRunner", None),
+        (["--runner", "DataflowRunner", "--sdk_container_image=mine"], "DataflowRunner", "mine"),
+    ],
+)
+def test_beam_args_override_the_defaults(tmp_path, given, runner, image):
+    config = ta.Config().updated({"pipeline.beam_args": given})
+    arguments = create_pipeline(config, str(tmp_path)).beam_pipeline_args
+    assert arguments[-len(given) :] == given
+    options = PipelineOptions(arguments)
+    assert options.view_as(StandardOptions).runner == runner
+    assert options.view_as(WorkerOptions).sdk_container_image == image
 
 
 def test_transform_fits_the_same_schema_as_the_estimator(outcome, config, ratings):
@@ -203,6 +222,19 @@ def test_other_models_are_evaluated_as_they_were_trained_and_are_pushed(
     if "slot" in settings:
         held = ta.Events(in_pages, item_features=["category"], slot="slot").split()
         same_samples(parts_of(outcome, config)[2], held[2])
+
+
+@pytest.mark.slow
+def test_two_processes_build_and_judge_the_same_samples(log, tmp_path, same_samples, monkeypatch):
+    monkeypatch.setattr(tables, "BATCH_ROWS", 2000)
+    log.to_parquet(tmp_path / "log.parquet", row_group_size=1000)
+    beam_args = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
+    settings = {"data": tmp_path / "log.parquet", "epochs": 2, "pipeline.beam_args": beam_args}
+    config = ta.Config().updated(settings)
+    outcome = run_locally(config, tmp_path / "root")
+    for streamed, held in zip(parts_of(outcome, config), ta.Events(log).split(), strict=True):
+        same_samples(streamed, held)
+    assert outcome.slices["all"]["auc"] == pytest.approx(outcome.metrics["test"]["auc"], abs=1e-3)
 
 
 @pytest.mark.slow

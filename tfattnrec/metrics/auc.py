@@ -40,14 +40,14 @@ class AUC(HistogramMetric):
     """
 
     bins = 16_384
-    _LOG_ODDS_RANGE = 16.0
+    log_odds_range = 16.0
 
     def __init__(self, name: str = "auc", **kwargs: Any) -> None:
         super().__init__(name=name, **kwargs)
 
     def position(self, probabilities: tf.Tensor) -> tf.Tensor:
         log_odds = tf.math.log(probabilities) - tf.math.log1p(-probabilities)
-        return 0.5 + log_odds / (2 * self._LOG_ODDS_RANGE)
+        return 0.5 + log_odds / (2 * self.log_odds_range)
 
     def result(self) -> tf.Tensor:
         positives, negatives, _ = self.totals()

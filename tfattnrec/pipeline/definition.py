@@ -1,6 +1,8 @@
 """The pipeline's nodes and how they connect."""
 
+import argparse
 import os
+from collections.abc import Sequence
 
 from tfx import v1 as tfx
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
@@ -12,12 +14,8 @@ from tfattnrec.pipeline.example_gen import ExampleGen
 from tfattnrec.pipeline.pusher import PublishingExecutor
 from tfattnrec.training import model_class
 
-BEAM_DEFAULTS = (
-    # The default runner downloads a binary.
-    "--runner=FnApiRunner",
-    # Without an image's name, TFX builds a source package of itself for each node.
-    "--sdk_container_image=unused",
-)
+LOCAL_RUNNER = "FnApiRunner"
+"""Beam's default runner downloads a binary."""
 
 
 def create_pipeline(config: Config, root: str) -> tfx.dsl.Pipeline:
@@ -66,6 +64,7 @@ def create_pipeline(config: Config, root: str) -> tfx.dsl.Pipeline:
         model=trainer.outputs["model"],
         baseline_model=resolver.outputs["model"],
         eval_config=eval_config(config),
+        module_path="tfattnrec.pipeline.tfma_batches",
     )
     serving = tfx.proto.PushDestination.Filesystem(
         base_directory=os.path.join(root, "serving", name)
@@ -93,5 +92,15 @@ def create_pipeline(config: Config, root: str) -> tfx.dsl.Pipeline:
             evaluator,
             pusher,
         ],
-        beam_pipeline_args=[*BEAM_DEFAULTS, *config.pipeline.beam_args],
+        beam_pipeline_args=_with_defaults(config.pipeline.beam_args),
     )
+
+
+def _with_defaults(beam_args: Sequence[str]) -> list[str]:
+    """Our defaults are for the local runner, so another one gets the user's options alone."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--runner", nargs="?", default=LOCAL_RUNNER)
+    if parser.parse_known_args(beam_args)[0].runner != LOCAL_RUNNER:
+        return list(beam_args)
+    # Without an image's name, TFX builds a source package of itself for each node.
+    return [f"--runner={LOCAL_RUNNER}", "--sdk_container_image=unused", *beam_args]

@@ -9,7 +9,7 @@ import tensorflow_model_analysis as tfma
 
 from tfattnrec.config import Config
 from tfattnrec.pipeline import tfma_metrics
-from tfattnrec.pipeline.tfma_metrics import ABOVE_CHANCE
+from tfattnrec.pipeline.tfma_metrics import ABOVE_CHANCE, SAMPLES
 from tfattnrec.tasks import get_task
 from tfattnrec.training import model_class
 
@@ -39,18 +39,13 @@ class Gate:
 
 def gate_of(config: Config) -> Gate:
     if get_task(model_class(config).task_name).learns_from_labels:
-        metrics: dict[str, tuple[str, dict[str, Any]]] = {
-            "mean_label": ("MeanLabel", {}),
-            "calibration": ("Calibration", {}),
-            "log_loss": ("BinaryCrossEntropy", {}),
-            "auc": ("AUC", {}),
-            ABOVE_CHANCE: ("AboveChance", {}),
-        }
+        names = (SAMPLES, "mean_label", "calibration", "log_loss", "auc", ABOVE_CHANCE)
+        metrics: dict[str, tuple[str, dict[str, Any]]] = {name: ("OfScores", {}) for name in names}
         figures = {"auc": "auc", "log_loss": "log_loss", "click_rate": "mean_label"}
         return Gate("examples", "score", metrics, figures, "auc", setting="auc", drop="absolute")
     k = max(config.k)
     figures = {f"{name}@{k}": f"{name}@{k}" for name in ("hit_rate", "mrr", "ndcg")}
-    metrics = {name: ("OfRanks", {"k": k}) for name in (*figures, ABOVE_CHANCE)}
+    metrics = {name: ("OfRanks", {"k": k}) for name in (SAMPLES, *figures, ABOVE_CHANCE)}
     return Gate("target_rank", "rank", metrics, figures, f"ndcg@{k}", "ndcg", drop="relative")
 
 
@@ -74,11 +69,11 @@ def eval_config(config: Config) -> tfma.EvalConfig:
         gate.decides: {"value_threshold": at_least(least), "change_threshold": not_worse},
         ABOVE_CHANCE: {"value_threshold": at_least(MIN_STANDARD_ERRORS)},
     }
-    metrics = [tfma.MetricConfig(class_name="ExampleCount")]
+    metrics = []
     for name, (class_name, arguments) in gate.metrics.items():
         metric = tfma.MetricConfig(
             class_name=class_name,
-            module=tfma_metrics.__name__ if hasattr(tfma_metrics, class_name) else None,
+            module=tfma_metrics.__name__,
             config=json.dumps({"name": name, **arguments}),
         )
         if name in thresholds:
@@ -107,7 +102,7 @@ def read_slices(evaluation: str, config: Config) -> dict[str, dict[str, float | 
             for pair in entry.metric_keys_and_values
             if pair.key.model_name != tfma.BASELINE_KEY and not pair.key.is_diff
         }
-        figures: dict[str, Any] = {"samples": int(values["example_count"])}
+        figures: dict[str, Any] = {"samples": int(values[SAMPLES])}
         figures |= {figure: values[metric] for figure, metric in gate.figures.items()}
         if figures.get("click_rate") in (0, 1):
             figures["auc"] = None

@@ -1,7 +1,6 @@
-"""Metrics that TFMA lacks. It finds them here by name."""
+"""The Evaluator's metrics, which take the batches of `tfma_batches`. TFMA finds them by name."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,91 +8,111 @@ import apache_beam as beam
 import numpy as np
 import tensorflow_model_analysis as tfma
 
-from tfattnrec.metrics import MRR, NDCG, HitRate
+from tfattnrec.metrics import AUC, MRR, NDCG, HitRate
 
-ABOVE_CHANCE = "above_chance"
-
-Tally = tuple[Counter[int], Counter[int]]
-"""How often a target had each rank, with 0 for a miss, and how often each number of rivals."""
+ABOVE_CHANCE, SAMPLES = "above_chance", "example_count"
 
 
-class AboveChance(tfma.metrics.Metric):
-    """How many standard errors AUC lies above 0.5.
+class OfScores(tfma.metrics.Metric):
+    """A metric of the `examples` signature, by one of the names in `_SumScores.result`."""
 
-    A plain threshold of 0.5 would let a model that knows nothing through half of the time.
-    """
-
-    def __init__(self, name: str = ABOVE_CHANCE) -> None:
-        super().__init__(tfma.metrics.merge_per_key_computations(_above_chance), name=name)
-
-
-def _above_chance(
-    name: str, eval_config: tfma.EvalConfig, model_name: str = "", output_name: str = ""
-) -> list[Any]:
-    parts = [
-        metric(name=f"_{name}_{metric.__name__}").computations(
-            eval_config, model_names=[model_name], output_names=[output_name]
-        )
-        for metric in (tfma.metrics.AUC, tfma.metrics.MeanLabel, tfma.metrics.ExampleCount)
-    ]
-    key = tfma.metrics.MetricKey(name, model_name, output_name)
-
-    def result(values: dict[Any, Any]) -> dict[Any, float]:
-        auc, rate, count = (values[computations[-1].keys[0]] for computations in parts)
-        pairs = rate * (1 - rate) * count**2
-        # Mann and Whitney: by chance alone, AUC has the variance (n + 1) / (12 * pairs).
-        return {key: float((auc - 0.5) * math.sqrt(12 * pairs / (count + 1)))}
-
-    needed = [computation for computations in parts for computation in computations]
-    return [*needed, tfma.metrics.DerivedMetricComputation([key], result)]
+    def __init__(self, name: str) -> None:
+        super().__init__(tfma.metrics.merge_per_key_computations(_of_scores), name=name)
 
 
 class OfRanks(tfma.metrics.Metric):
-    """A metric of the `target_rank` signature: `hit_rate@K`, `mrr@K`, `ndcg@K` or `above_chance`.
-
-    The last is how many standard errors NDCG lies above that of a random order.
-    """
+    """A metric of the `target_rank` signature, by one of the names in `_SumRanks.result`."""
 
     def __init__(self, name: str, k: int) -> None:
         super().__init__(tfma.metrics.merge_per_key_computations(_of_ranks), name=name, k=k)
 
 
+def _of_scores(name: str, model_name: str = "", output_name: str = "") -> list[Any]:
+    key = tfma.metrics.MetricKey(name, model_name, output_name)
+    return [tfma.metrics.MetricComputation([key], None, _SumScores(key))]
+
+
 def _of_ranks(name: str, k: int, model_name: str = "", output_name: str = "") -> list[Any]:
     key = tfma.metrics.MetricKey(name, model_name, output_name)
-    return [tfma.metrics.MetricComputation([key], None, _TallyRanks(key, k))]
+    return [tfma.metrics.MetricComputation([key], None, _SumRanks(key, k))]
 
 
-class _TallyRanks(beam.CombineFn):
-    def __init__(self, key: tfma.metrics.MetricKey, k: int) -> None:
-        self._key, self._k = key, k
+class _Sum(beam.CombineFn):
+    """A metric that follows from sums over the samples, which workers can take apart."""
 
-    def create_accumulator(self) -> Tally:
-        return Counter(), Counter()
+    def __init__(self, key: tfma.metrics.MetricKey) -> None:
+        self._key = key
 
-    def add_input(self, tally: Tally, element: tfma.metrics.StandardMetricInputs) -> Tally:
-        output = element.prediction
+    def sums(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def result(self, sums: np.ndarray) -> dict[str, float]:
+        raise NotImplementedError
+
+    def create_accumulator(self) -> Any:
+        return 0
+
+    def add_input(self, total: Any, batch: tfma.metrics.StandardMetricInputs) -> Any:
+        outputs = batch.prediction
         if self._key.model_name:
-            output = output[self._key.model_name]
-        rank, among = np.ravel(output["rank"] if isinstance(output, dict) else output)
-        tally[0][int(rank) if rank <= self._k else 0] += 1
-        tally[1][int(among)] += 1
-        return tally
+            outputs = outputs[self._key.model_name]
+        if isinstance(outputs, dict):
+            (outputs,) = outputs.values()
+        return total + self.sums(batch.label, outputs.astype(float))
 
-    def merge_accumulators(self, tallies: Iterable[Tally]) -> Tally:
-        ranks, rivals = zip(*tallies, strict=True)
-        return sum(ranks, Counter()), sum(rivals, Counter())
+    def merge_accumulators(self, totals: Iterable[Any]) -> Any:
+        return sum(totals)
 
-    def extract_output(self, tally: Tally) -> dict[Any, float]:
-        ranks, rivals = tally
-        known = {kind(self._k).name: kind for kind in (HitRate, MRR, NDCG)}
-        places = np.arange(1, self._k + 1)
-        gains = known.get(self._key.name, NDCG)(self._k).gains(places).numpy()
-        total = sum(ranks[place] * gain for place, gain in zip(places, gains, strict=True))
-        if self._key.name != ABOVE_CHANCE:
-            return {self._key: float(total / max(ranks.total(), 1))}
-        # The variance starts above 0, or one lucky hit would do where chance expects none.
-        expected, variance = 0.0, 0.25
-        for among, count in rivals.items():
-            mean, square = (np.sum(gains[:among] ** power) / among for power in (1, 2))
-            expected, variance = expected + count * mean, variance + count * (square - mean**2)
-        return {self._key: float((total - expected) / math.sqrt(variance))}
+    def extract_output(self, total: Any) -> dict[Any, float]:
+        with np.errstate(divide="ignore", invalid="ignore"):  # A slice may have one class only.
+            return {self._key: float(self.result(total)[self._key.name])}
+
+
+class _SumScores(_Sum):
+    def sums(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Log loss and scores, then the negatives and positives in the bins of our `AUC`."""
+        scores = np.clip(outputs[:, 0], 1e-7, 1 - 1e-7)
+        loss = -np.log(np.where(labels, scores, 1 - scores))
+        places = 0.5 + np.log(scores / (1 - scores)) / (2 * AUC.log_odds_range)
+        bins = np.clip(np.nan_to_num(places) * AUC.bins, 0, AUC.bins - 1).astype(int)
+        counts = np.bincount(labels * AUC.bins + bins, minlength=2 * AUC.bins)
+        return np.append([loss.sum(), scores.sum()], counts)
+
+    def result(self, sums: np.ndarray) -> dict[str, float]:
+        (loss, expected), (negatives, positives) = sums[:2], sums[2:].reshape(2, -1)
+        count, pairs = sums[2:].sum(), positives.sum() * negatives.sum()
+        auc = np.sum(positives * (negatives.cumsum() - negatives / 2)) / pairs
+        return {
+            SAMPLES: count,
+            "mean_label": positives.sum() / count,
+            "calibration": expected / positives.sum(),
+            "log_loss": loss / count,
+            "auc": auc,
+            # Mann and Whitney: by chance alone, AUC has the variance (n + 1) / (12 * pairs).
+            ABOVE_CHANCE: (auc - 0.5) * math.sqrt(12 * pairs / (count + 1)),
+        }
+
+
+class _SumRanks(_Sum):
+    def __init__(self, key: tfma.metrics.MetricKey, k: int) -> None:
+        super().__init__(key)
+        metrics = [kind(k) for kind in (HitRate, MRR, NDCG)]
+        self._names = [metric.name for metric in metrics]
+        self._gains = np.array([metric.gains(np.arange(1, k + 1)) for metric in metrics], float)
+
+    def sums(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """The samples, each metric's gains, and the mean and variance of a random order's NDCG."""
+        (ranks, among), ndcg = outputs.T, self._gains[-1]
+        gains = self._gains[:, ranks[ranks <= len(ndcg)].astype(int) - 1].sum(axis=1)
+        last = np.minimum(among, len(ndcg)).astype(int) - 1
+        mean, square = (np.cumsum(ndcg**power)[last] / among for power in (1, 2))
+        return np.array([len(ranks), *gains, mean.sum(), np.sum(square - mean**2)])
+
+    def result(self, sums: np.ndarray) -> dict[str, float]:
+        count, *gains, expected, variance = sums
+        return {
+            SAMPLES: count,
+            **{name: gain / count for name, gain in zip(self._names, gains, strict=True)},
+            # The variance starts above 0, or one lucky hit would do where chance expects none.
+            ABOVE_CHANCE: (gains[-1] - expected) / math.sqrt(0.25 + variance),
+        }
