@@ -62,8 +62,5 @@ class Events:
             for part, store in enumerate(stores):
                 store.add(part_chunks(events, part, chosen.history_length(config, part)))
         schema = chosen.fit_schema(self.survey, statistics.build(), config)
-        train, validation, test = (
-            chosen.samples(schema, store.blocks, training=part == 0, seed=config.seed)
-            for part, store in enumerate(stores)
-        )
+        train, validation, test = chosen.parts(schema, [s.blocks for s in stores], config.seed)
         return train, validation, test

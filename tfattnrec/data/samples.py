@@ -36,12 +36,14 @@ class Samples:
         *,
         training: bool = False,
         seed: int = 0,
+        encoder: Encoder | None = None,
     ) -> None:
+        """Parts may share the schema's `encoder`, which is large if the catalogues are."""
         self.schema, self.training, self.seed = schema, training, seed
         self._stream = (lambda rng: iter([chunks])) if isinstance(chunks, pd.DataFrame) else chunks
         self._share = 1.0
         self._epochs = itertools.count()
-        self._encoder = Encoder(schema, schema.of(*EVENT_SCOPES))
+        self._encoder = encoder or Encoder(schema, schema.of(*EVENT_SCOPES))
 
     def cut(self, block: Block, targets: np.ndarray, epoch: int) -> Batch:
         """The model's inputs and labels for some of a block's targets."""
@@ -54,9 +56,13 @@ class Samples:
 
     def thinned(self: S, size: int) -> S:
         """About `size` of the samples, and always the same ones, or all if there are no more."""
-        fewer = type(self)(self.schema, self._stream, training=self.training, seed=self.seed)
-        fewer._share = size / max(len(self), 1)
-        return fewer if fewer._share < 1 else self
+        if size >= len(self):
+            return self
+        fewer = type(self)(
+            self.schema, self._stream, training=self.training, seed=self.seed, encoder=self._encoder
+        )
+        fewer._share = size / len(self)
+        return fewer
 
     def __len__(self) -> int:
         return self._outline[0]

@@ -67,12 +67,11 @@ def in_blocks(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Frames of events as one. `pd.concat` would turn their categories back into text."""
     columns = {}
-    for name in frames[0]:
-        parts = [frame[name] for frame in frames]
-        if isinstance(parts[0].dtype, pd.CategoricalDtype):
-            columns[name] = _union([part.array for part in parts])
+    for name, dtype in frames[0].dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype):
+            columns[name] = _union([frame[name].array for frame in frames])
         else:
-            columns[name] = pd.concat(parts, ignore_index=True)
+            columns[name] = np.concatenate([frame[name].to_numpy() for frame in frames])
     return pd.DataFrame(columns, copy=False)
 
 

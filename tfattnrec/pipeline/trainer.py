@@ -40,12 +40,5 @@ def read_parts(examples: Path, transform_graph: str, config: Config) -> list[Sam
     task = get_task(training.model_class(config).task_name)
     statistics = read_statistics(transform_graph, survey.features, record)
     schema = task.fit_schema(survey, statistics, config)
-    return [
-        task.samples(
-            schema,
-            partial(read_blocks, names, schema.features),
-            training=part == 0,
-            seed=config.seed,
-        )
-        for part, names in enumerate(files)
-    ]
+    streams = [partial(read_blocks, names, schema.features) for names in files]
+    return task.parts(schema, streams, config.seed)

@@ -10,9 +10,9 @@ from tfattnrec.backend import tf
 from tfattnrec.config import DataConfig
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.fitting import Statistics, fit_schema
-from tfattnrec.data.samples import Samples
+from tfattnrec.data.samples import Samples, Stream
 from tfattnrec.data.survey import Survey
-from tfattnrec.schema import Columns, Protocol, Schema
+from tfattnrec.schema import EVENT_SCOPES, Columns, Protocol, Schema
 
 Metrics = dict[str, float | None]
 
@@ -63,6 +63,14 @@ class Task:
     def history_length(self, config: DataConfig, part: int) -> int:
         """How many earlier clicks the samples of a part hold."""
         return self.protocol(config).history_length(config.history_length, training=part == 0)
+
+    def parts(self, schema: Schema, streams: Sequence[Stream], seed: int) -> list[Samples]:
+        """The samples of the training, validation and test parts, from their chunks."""
+        encoder = Encoder(schema, schema.of(*EVENT_SCOPES))
+        return [
+            self.samples(schema, stream, training=part == 0, seed=seed, encoder=encoder)
+            for part, stream in enumerate(streams)
+        ]
 
     def fit_schema(self, survey: Survey, statistics: Statistics, config: DataConfig) -> Schema:
         has_negatives = self.learns_from_labels and survey.columns.label
