@@ -23,6 +23,8 @@ class RowSparseAdam(keras.optimizers.Optimizer):
         name: str = "RowSparseAdam",
         **kwargs: Any,
     ) -> None:
+        # Keras' default is a decay of 0, for which it still rewrites every table on every step.
+        kwargs["weight_decay"] = kwargs.get("weight_decay") or None
         # The number of touched rows varies, and XLA would compile again for each.
         super().__init__(name=name, **{**kwargs, "jit_compile": False})
         self._learning_rate = self._build_learning_rate(learning_rate)

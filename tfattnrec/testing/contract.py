@@ -64,6 +64,14 @@ class Contract:
         """The input pipeline, which looks strings up on the CPU, is a graph of its own."""
         assert without_gpu_kernel(subject.training_step) == {}
 
+    def test_a_training_step_copies_no_whole_table(self, subject: Subject) -> None:
+        """Else its cost would grow with the catalogue. Only a full softmax needs all items."""
+        embeddings = subject.model.embeddings
+        table = embeddings.tables[embeddings.of("item")[0].table]
+        reads = [op for op in subject.training_step.get_operations() if op.type == "ReadVariableOp"]
+        whole = [op.name for op in reads if op.outputs[0].shape == table.embeddings.shape]
+        assert bool(whole) == table.dense_gradient, whole
+
     # Candidates
 
     def test_each_candidate_scores_as_it_does_alone(self, subject: Subject) -> None:
