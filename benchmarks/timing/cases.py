@@ -25,7 +25,12 @@ class Case:
     """The ratio that the project aims at."""
     peers: tuple[str, ...] = ("deepctr", "deepctr-xla", "torch-rechub")
     activation: str = "dice"
-    serving: bool = False
+    request_clicks: int | None = None
+    """A case with these times requests, and not training."""
+
+    @property
+    def serving(self) -> bool:
+        return self.request_clicks is not None
 
     @property
     def task(self) -> str:
@@ -41,6 +46,11 @@ class Case:
         return CANDIDATES if self.serving else self.batch
 
 
+def _ranking(clicks: int) -> Case:
+    title = f"{CANDIDATES} candidates, {clicks} clicks"
+    return Case(title, "din", "movielens", 20, 4, ("deepctr",), request_clicks=clicks)
+
+
 DEEPCTR = ("deepctr", "deepctr-xla")
 WITHOUT_XLA = ("deepctr", "torch-rechub")
 CASES = {
@@ -52,9 +62,8 @@ CASES = {
     "bst": Case("BST, MovieLens", "bst", "movielens", 30, 2, activation="relu"),
     "narm": Case("NARM, Yoochoose", "narm", "yoochoose", 80, 3, ("recbole", "torch-rechub")),
     "sasrec": Case("SASRec, Yoochoose", "sasrec", "yoochoose", 50, 3, ("recbole",)),
-    "serving": Case(
-        f"Ranking {CANDIDATES} candidates", "din", "movielens", 20, 4, ("deepctr",), serving=True
-    ),
+    "serving": _ranking(HISTORY),
+    "serving-short": _ranking(7),
 }
 
 

@@ -17,9 +17,9 @@ MOST_SIDES = 1 + max(len(case.peers) for case in CASES.values())
 
 def draw(results: Results) -> Figure:
     """A panel for each case, with a scale of its own."""
-    columns = min(3, len(results))
+    columns = min(2, len(results))
     rows = -(-len(results) // columns)
-    figure = Figure(figsize=(4 * columns, 0.4 + 1.7 * rows), layout="constrained")
+    figure = Figure(figsize=(4.6 * columns, 0.4 + 1.6 * rows), layout="constrained")
     figure.suptitle("Examples a second. Ratios and dashed targets are against the faster peer.")
     for place, result in enumerate(results.values(), 1):
         _panel(figure.add_subplot(rows, columns, place), result)

@@ -38,7 +38,8 @@ def measure(ours: Job, rounds: int, gflops: float) -> Figures:
     turns = zip(sides[OURS]["rounds"], sides[faster_peer]["rounds"], strict=True)
     flops = flops_per_example(case, facts["mean_clicks"], facts["items"])
     return {
-        "case": dataclasses.asdict(case) | {"steps": ours.steps, "batch": case.examples_per_step},
+        "case": dataclasses.asdict(case)
+        | {"steps": ours.steps, "batch": case.examples_per_step, "serving": case.serving},
         "samples": facts,
         "sides": sides,
         "faster_peer": faster_peer,

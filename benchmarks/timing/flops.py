@@ -2,13 +2,13 @@
 
 from itertools import pairwise
 
-from timing.cases import ATTENTION, CANDIDATES, HIDDEN, HISTORY, SESSION_WIDTH, WIDTH, Case
+from timing.cases import ATTENTION, CANDIDATES, HIDDEN, SESSION_WIDTH, WIDTH, Case
 
 
 def flops_per_example(case: Case, clicks: float, items: int) -> float:
     """A multiply-add is two operations, and the backward pass costs twice the forward one."""
-    if case.serving:
-        return 2 * _din_candidate(HISTORY)
+    if case.request_clicks:
+        return 2 * _din_candidate(case.request_clicks)
     return 2 * 3 * _multiply_adds(case.model, clicks, items)
 
 
@@ -18,8 +18,8 @@ def _multiply_adds(model: str, clicks: float, items: int) -> float:
     return {
         # The attention's first layer has a term each for the click, the candidate and the pair.
         "din": (clicks + 1) * WIDTH * ATTENTION[0] + clicks * _pair() + _final(5),
-        # Two GRUs of six square matrices each, and the bilinear attention.
-        "dien": clicks * 13 * square + _final(5),
+        # Two GRUs of six square matrices each, and the bilinear attention's on the candidate.
+        "dien": (clicks * 12 + 1) * square + _final(5),
         # Tokens are twice as wide. A click needs a key and a value, the candidate the whole block.
         "bst": (clicks * 2 + 6) * 4 * square + _final(6),
         # A GRU and the attention's key for each click, then its query and the projection.

@@ -61,10 +61,10 @@ def sliced(arrays: dict[str, Any], size: int) -> Iterator[dict[str, Any]]:
 
 
 def request(job: Job) -> tuple[np.ndarray, np.ndarray]:
-    """The table rows of one user's full history, and of the candidates to rank for that user."""
+    """The table rows of one user's clicks, and of the candidates to rank for that user."""
     train = read(job, "train")
     candidates = np.random.default_rng(0).choice(np.unique(train["item"]), CANDIDATES, False)
-    return train["history"][train["length"].argmax()], candidates
+    return train["history"][train["length"].argmax(), : job.case.request_clicks], candidates
 
 
 def auc(labels: np.ndarray, scores: np.ndarray) -> float:

@@ -66,7 +66,8 @@ def _serving_row(result: dict[str, Any], side: str) -> dict[str, str]:
     figures, candidates = result["sides"][side], result["case"]["batch"]
     size, our_size = figures["request_bytes"], result["sides"][OURS]["request_bytes"]
     return {
-        result["case"]["title"]: NAMES[side],
+        "Case": result["case"]["title"] if side == OURS else "",
+        "Library": NAMES[side],
         "Milliseconds": f"{1000 * candidates / figures['examples_per_second']:.2f}",
         "CPU milliseconds": f"{1000 * candidates / figures['examples_per_cpu_second']:.2f}",
         "Request (bytes)": f"{size:,}" + (f" ({size / our_size:.0f} times)" * (side != OURS)),

@@ -87,7 +87,7 @@ class Side:
 
     def export(self) -> None:
         history, candidates = samples.request(self.job)
-        repeated = np.tile(history, (len(candidates), 1))
+        repeated = np.tile(np.pad(history, (0, cases.HISTORY - len(history))), (len(candidates), 1))
         tf.saved_model.save(self.model, str(self.job.export / "1"))
         inputs = self.inputs({"item": candidates, "history": repeated})
         saved_model.write_request(self.job, "serving_default", inputs)

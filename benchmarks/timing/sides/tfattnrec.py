@@ -17,7 +17,7 @@ RANKING = {"embedding_dim": cases.WIDTH, "hidden_units": cases.HIDDEN, "user_dro
 NEXT_ITEM = {"embedding_dim": cases.SESSION_WIDTH, "loss": "softmax"}
 MODELS = {
     "din": (ta.models.DIN, {"attention_units": cases.ATTENTION}),
-    "dien": (ta.models.DIEN, {}),
+    "dien": (ta.models.DIEN, {"auxiliary_loss": 0}),  # As in DeepCTR, the faster peer.
     "bst": (ta.models.BST, {"heads": cases.BST_HEADS, "block_dropout": 0}),
     "narm": (
         ta.models.NARM,
