@@ -84,7 +84,7 @@ def as_id(value: Any) -> str:
         return re.sub(WHOLE_FLOAT, r"\1", text) if text.endswith(".0") else text
     if value is None:
         return ""
-    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+    if not isinstance(value, int | np.integer) and isinstance(value, numbers.Real):
         if math.isnan(value):
             return ""
         if float(value).is_integer():

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 import tfattnrec as ta
 from tfattnrec.data import buckets, tables
 from tfattnrec.serving import Client, Server
+from tfattnrec.serving.servable import Servable
 from tfattnrec.testing import FEATURES
 
 pytest.importorskip("tfx")
@@ -235,6 +236,39 @@ def test_two_processes_build_and_judge_the_same_samples(log, tmp_path, same_samp
     for streamed, held in zip(parts_of(outcome, config), ta.Events(log).split(), strict=True):
         same_samples(streamed, held)
     assert outcome.slices["all"]["auc"] == pytest.approx(outcome.metrics["test"]["auc"], abs=1e-3)
+
+
+TRAINER = """
+import sys
+from tfx import v1 as tfx
+from tfattnrec.backend import tf
+from tfattnrec.pipeline.trainer import run_fn
+
+devices, config, examples, graph, out = sys.argv[1:]
+virtual = [tf.config.LogicalDeviceConfiguration()] * int(devices)
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], virtual)
+paths = {"serving_model_dir": f"{out}/export/1", "model_run_dir": f"{out}/run"}
+paths |= {"train_files": [f"{examples}/Split-train/*"], "transform_graph_path": graph}
+run_fn(tfx.components.FnArgs(custom_config={"config": config}, **paths))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["mirrored", "multi-worker"])
+def test_the_trainer_runs_on_two_replicas(strategy, outcome, config, python, workers, tmp_path):
+    settings = config.updated({"strategy": strategy}).model_dump_json()
+    inputs = [
+        outcome.artifacts[name] for name in ("ExampleGen.examples", "Transform.transform_graph")
+    ]
+    if strategy == "mirrored":
+        result = python("-c", TRAINER, 2, settings, *inputs, tmp_path / "chief")
+        assert result.returncode == 0, result.stderr[-3000:]
+    else:
+        workers(*(["-c", TRAINER, 1, settings, *inputs, tmp_path / n] for n in ("chief", "other")))
+    assert [path.name for path in tmp_path.iterdir()] == ["chief"]
+    auc = ta.Estimator.load(tmp_path / "chief/run").metrics["test"]["auc"]
+    assert auc == pytest.approx(outcome.metrics["test"]["auc"], abs=0.03)
+    assert "rank" in Servable(tmp_path / "chief/export/1").signatures
 
 
 @pytest.mark.slow

@@ -133,15 +133,4 @@ def column_sums(x: tf.Tensor) -> tf.Tensor:
 
 
 def _scale_and_shift(x: tf.Tensor, scale: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
-    """`x * scale + offset` in one pass, as a normalisation by a mean of 0 and a variance of 1."""
-    half = tf.fill(tf.shape(scale), tf.constant(0.5, scale.dtype))
-    shifted = tf.raw_ops.FusedBatchNormV3(
-        x=tf.reshape(x, [1, -1, 1, x.shape[-1]]),
-        scale=scale,
-        offset=offset,
-        mean=0 * half,
-        variance=half,
-        epsilon=0.5,
-        is_training=False,
-    )
-    return tf.reshape(shifted.y, tf.shape(x))
+    return tf.nn.bias_add(x * scale, offset)
