@@ -3,6 +3,7 @@
 import errno
 import pickle
 import tempfile
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ import pytest
 
 import tfattnrec as ta
 from tfattnrec.config import DataConfig
-from tfattnrec.data import buckets, chunk_store, chunks, moments, spill, tables
+from tfattnrec.data import buckets, chunk_store, chunks, feature_types, moments, spill, tables
 from tfattnrec.data.log import Log
 from tfattnrec.data.predictions import PredictedRows
+from tfattnrec.tasks.candidates.shelf import Shelf
 from tfattnrec.testing import FEATURES
 
 
@@ -57,6 +59,38 @@ def test_streaming_changes_no_sample(log, shrink, same_samples, case):
     )
     for part in (0, 2):
         same_samples(held[part], streamed[part])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "metric"), [("din", "auc"), ("stmp", "hit_rate@20")])
+def test_a_streamed_log_is_judged_as_one_in_memory(log, shrink, model, metric):
+    settings = {"epochs": 4, "split": (0.6, 0.05, 0.35), "item_features": ["category"]}
+    held = ta.Estimator(model, **settings).fit(log)
+    shrink()
+    streamed = ta.Estimator(model, **settings).fit(log)
+    pd.testing.assert_frame_equal(streamed.predictions[list(log)], held.predictions[list(log)])
+    for name, figures in held.metrics["baselines"].items():
+        assert streamed.metrics["baselines"][name] == pytest.approx(figures, abs=1e-3)
+    assert streamed.metrics["test"][metric] == pytest.approx(held.metrics["test"][metric], abs=0.05)
+
+
+def test_co_occurrence_forgets_the_rarest_pairs_first(log, monkeypatch):
+    train, _, _ = ta.Events(log).split("next-item")
+    shelf, baselines = Shelf(train.schema), import_module("tfattnrec.tasks.top_k.baselines")
+    exact = baselines._similarities(train, shelf).toarray()
+    monkeypatch.setattr(baselines, "MAX_PAIRS", 100)
+    kept = baselines._similarities(train, shelf).toarray() > 0
+    assert 0 < kept.sum() < np.count_nonzero(exact)
+    assert exact[kept].mean() > 2 * exact[~kept & (exact > 0)].mean()
+
+
+@pytest.mark.parametrize(("early", "kind"), [("1|2", "multi"), ("0.5", "numeric")])
+def test_one_early_cell_decides_a_type_in_a_long_log(log, shrink, monkeypatch, early, kind):
+    shrink()
+    monkeypatch.setattr(feature_types, "_MAX_SAMPLE", 1000)
+    cells = log.index.to_series().astype(str).mask(log.index == 1, early)
+    (feature,) = ta.Events(log.assign(x=cells), features=["x"]).survey.features[2:]
+    assert feature.kind == kind
 
 
 def test_a_small_log_is_one_block_that_stays_in_memory(parts):

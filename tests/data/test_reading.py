@@ -4,6 +4,8 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tfattnrec as ta
@@ -85,12 +87,22 @@ def test_frames_parquet_gzip_and_folders_agree(tmp_path, log, monkeypatch):
         look=[[float(x) for x in look.split("|")] for look in log["look"]],
     )
     typed.to_parquet(tmp_path / "log.parquet")
+    as_text = pa.Table.from_pandas(log.astype(str), preserve_index=False)
+    as_polars_saves = pa.schema((name, pa.large_string()) for name in as_text.column_names)
+    pq.write_table(as_text.cast(as_polars_saves), tmp_path / "large.parquet")
     (tmp_path / "days").mkdir()
     log[:3000].to_csv(tmp_path / "days/1.csv.gz", index=False)
     log[3000:].to_csv(tmp_path / "days/2.csv", index=False)
     expected = read(log, **settings)
-    for source in (typed, tmp_path / "log.parquet", tmp_path / "days", tmp_path / "days/*.csv*"):
+    paths = [tmp_path / name for name in ("log.parquet", "large.parquet", "days", "days/*.csv*")]
+    for source in (typed, *paths):
         pd.testing.assert_frame_equal(read(source, **settings), expected)
+
+
+def test_periods_are_times(log):
+    days = pd.to_datetime(log["timestamp"], unit="s").dt.floor("D")
+    periods = days.dt.to_period("D")
+    assert read(log.assign(timestamp=periods)).equals(read(log.assign(timestamp=days)))
 
 
 def test_a_whole_number_is_one_id_however_it_is_typed():

@@ -144,6 +144,15 @@ def test_a_cell_in_our_loop_and_in_keras_own(formula):
     assert_allclose(copy(inputs, MASK), expected, atol=1e-5)
 
 
+def test_a_persistent_tape_gives_a_grus_gradient_twice():
+    steps = tf.random.stateless_normal([2, 3, 4], [0, 0])
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(steps)
+        states = layers.Recurrent(layers.GRUCell(4))(steps)
+        doubled = 2 * states
+    assert_allclose(2 * tape.gradient(states, steps), tape.gradient(doubled, steps), rtol=1e-5)
+
+
 def test_augru_keeps_its_state_where_the_weight_is_zero():
     outputs = Recurrent(layers.AUGRUCell(U))((X, A * np.float32([1, 0, 0, 1, 0])[:, None]))
     assert_allclose(outputs[:, 2], outputs[:, 0])

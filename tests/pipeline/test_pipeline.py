@@ -86,6 +86,7 @@ def test_defining_the_pipeline_reads_no_data(tmp_path):
     ("given", "runner", "image"),
     [
         (["--direct_num_workers=2"], "FnApiRunner", "unused"),
+        (["--runner=DirectRunner"], "DirectRunner", "unused"),
         (["--runner=FlinkRunner"], "FlinkRunner", None),
         (["--runner", "DataflowRunner", "--sdk_container_image=mine"], "DataflowRunner", "mine"),
     ],
@@ -228,6 +229,7 @@ def test_other_models_are_evaluated_as_they_were_trained_and_are_pushed(
 @pytest.mark.slow
 def test_two_processes_build_and_judge_the_same_samples(log, tmp_path, same_samples, monkeypatch):
     monkeypatch.setattr(tables, "BATCH_ROWS", 2000)
+    monkeypatch.setattr(buckets, "BUCKET_EVENTS", 2000)
     log.to_parquet(tmp_path / "log.parquet", row_group_size=1000)
     beam_args = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
     settings = {"data": tmp_path / "log.parquet", "epochs": 2, "pipeline.beam_args": beam_args}
@@ -265,7 +267,9 @@ def test_the_trainer_runs_on_two_replicas(strategy, outcome, config, python, wor
         assert result.returncode == 0, result.stderr[-3000:]
     else:
         workers(*(["-c", TRAINER, 1, settings, *inputs, tmp_path / n] for n in ("chief", "other")))
-    assert [path.name for path in tmp_path.iterdir()] == ["chief"]
+        # TFX fails a worker that has no folder for the model.
+        assert not list((tmp_path / "other/export/1").iterdir())
+        assert not (tmp_path / "other/run").exists()
     auc = ta.Estimator.load(tmp_path / "chief/run").metrics["test"]["auc"]
     assert auc == pytest.approx(outcome.metrics["test"]["auc"], abs=0.03)
     assert "rank" in Servable(tmp_path / "chief/export/1").signatures

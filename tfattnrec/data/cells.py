@@ -69,10 +69,6 @@ def holds_lists(column: pd.Series) -> bool:
     return len(present) > 0 and isinstance(present.iloc[0], LISTS)
 
 
-def read_text(column: pd.Series) -> np.ndarray:
-    return np.asarray(code_text(column), object)
-
-
 def read_ids(column: pd.Series) -> np.ndarray:
     return np.asarray(code_ids(column), object)
 
@@ -105,7 +101,7 @@ def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     if column.dtype.kind in "biuf":
         return column.to_numpy(float, na_value=np.nan), np.zeros(len(column), bool)
     # Plain numbers, which most columns hold, are read far faster than one distinct cell at a time.
-    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+    with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
         plain = pa.array(column, pa.string()).cast(pa.float64()).to_numpy()
         if np.isfinite(plain).all():
             return plain, np.zeros(len(column), bool)

@@ -67,8 +67,14 @@ def _distinct_values(declared: Sequence[Declared]) -> dict[Declared, list[pd.Ser
 
 
 def _thinned(values: pd.Series) -> pd.Series:
-    values = values if cells.holds_lists(values) else values.drop_duplicates()
-    return values.iloc[::2] if 2 * len(values) > _MAX_SAMPLE else values
+    if cells.holds_lists(values):
+        return values.iloc[::2]
+    values = values.drop_duplicates()
+    if 2 * len(values) <= _MAX_SAMPLE:
+        return values
+    # A single list, fraction or amount decides the type, so one of each stays.
+    telling = [values.str.contains(mark, regex=False).argmax() for mark in f"{SEPARATOR}[.,$€£¥%"]
+    return values.iloc[np.union1d(np.arange(0, len(values), 2), telling)]
 
 
 def _present(column: pd.Series) -> pd.Series:

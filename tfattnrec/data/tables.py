@@ -27,7 +27,7 @@ BATCH_ROWS = 250_000
 SEPARATORS = ",\t;|"
 HEADER_SEARCH_ROWS = 30
 
-_ARROW_TEXT = dict.fromkeys([pa.string(), pa.large_string()], pd.StringDtype("pyarrow")).get
+_ARROW_TEXT = {pa.string(): pd.StringDtype("pyarrow")}.get
 
 
 class Table:

@@ -67,7 +67,7 @@ def _is_numeric(column: pd.Series) -> bool:
 
 def _iso_times(column: pd.Series) -> np.ndarray | None:
     """The fast way. It gives None for any other form, and for an impossible date."""
-    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+    with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
         text = pa.array(column, pa.string())
         if pc.all(pc.match_substring_regex(text, f"^{_ISO}$"), skip_nulls=False).as_py():
             return pc.utf8_rtrim(text, "Z").cast(pa.timestamp("us")).to_numpy().astype(np.int64)

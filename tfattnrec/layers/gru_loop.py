@@ -75,8 +75,13 @@ def run(weights: Weights, inputs: Sequence[tf.Tensor], sizes: tf.Tensor) -> tf.T
         return [part[ends[turn] - sizes[turn] : ends[turn]] for part in parts]
 
     def per_turn(like: tf.Tensor) -> tf.TensorArray:
-        shape = [None, like.shape[-1]]
-        return tf.TensorArray(like.dtype, tf.size(sizes), element_shape=shape, infer_shape=False)
+        return tf.TensorArray(
+            like.dtype,
+            tf.size(sizes),
+            element_shape=[None, like.shape[-1]],
+            infer_shape=False,
+            clear_after_read=False,  # A persistent tape reads again.
+        )
 
     @tf.custom_gradient
     def states(weights: Weights, inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, Any]:

@@ -97,10 +97,11 @@ def create_pipeline(config: Config, root: str) -> tfx.dsl.Pipeline:
 
 
 def _with_defaults(beam_args: Sequence[str]) -> list[str]:
-    """Our defaults are for the local runner, so another one gets the user's options alone."""
+    """Our defaults are for the local runners, so another one gets the user's options alone."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--runner", nargs="?", default=LOCAL_RUNNER)
-    if parser.parse_known_args(beam_args)[0].runner != LOCAL_RUNNER:
+    runner = parser.parse_known_args(beam_args)[0].runner or ""
+    if not runner.lower().startswith(("fnapi", "direct")):
         return list(beam_args)
     # Without an image's name, TFX builds a source package of itself for each node.
     return [f"--runner={LOCAL_RUNNER}", "--sdk_container_image=unused", *beam_args]

@@ -25,6 +25,7 @@ def run_fn(args: tfx.components.FnArgs) -> None:
     devices.strategy(config)  # Workers join before anything else uses TensorFlow.
     examples = Path(args.train_files[0]).parents[1]
     trained = training.train(config, read_parts(examples, args.transform_graph_path, config))
+    os.makedirs(args.serving_model_dir, exist_ok=True)  # TFX looks for it on every worker.
     if not devices.is_chief(config):
         return
     os.makedirs(args.model_run_dir, exist_ok=True)

@@ -39,7 +39,7 @@ class SIM(TimeAwareModel):
         hard search    the newest top_k clicks that share the candidate's `search_by`
         z = [x, embedding(t_request - t)], for each click found
         long_h = sum of softmax(z . q_h / sqrt(width of z)) * z
-        logit = MLP([long_1, ..., long_H, mean of the newest clicks, e, other features])
+        logit = MLP([each long_h, each e * long_h, mean of the newest clicks, e, other features])
 
     When to use:
         With a `history_length` of hundreds or more. A click that is not found costs a candidate
@@ -64,6 +64,7 @@ class SIM(TimeAwareModel):
         - With `attention=none` the search stays, by x . e, and the clicks found are averaged.
         - The paper reads the short term with DIEN. Here it is a mean, which costs a candidate
           nothing, and the search covers those clicks too.
+        - The final network also gets e times the item's part of each long_h.
         - Ages fall in buckets that double from one minute.
     """
 
