@@ -23,7 +23,7 @@ Figures = dict[str, Any]
 
 SHARD_ROWS = 500_000
 USERS, ITEMS, CATEGORIES = 100_000, 20_000, 20
-MEMORY_CAP = 2 * 10**9
+MEMORY_CAP = 3 * 10**9
 TRAINING = {"model": "embedding-mlp", "epochs": 1, "history_length": 10, "batch_size": 4096}
 TWO_PROCESSES = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
 
@@ -39,14 +39,14 @@ def write_log(
     """Shards of impressions, each at its own time. Users click mostly in one category.
 
     Every item occurs, and a few are far more common than the rest. `wide` gives the log ids of
-    32 characters and a `browser` of 140, as a web server's log has.
+    32 characters and a `browser` of 260, as a web server's log has.
     """
     folder = Path(tempfile.mkdtemp(dir=folder))
     rng, width = np.random.default_rng(0), 32 if wide else 0
     user_ids = pa.array([f"u{number}".ljust(width, "-") for number in range(users)])
     item_ids = pa.array([f"i{number}".ljust(width, "-") for number in range(items)])
     categories = pa.array([f"c{number}" for number in range(CATEGORIES)])
-    browsers = pa.array([f"browser {number}".ljust(140, "-") for number in range(50)])
+    browsers = pa.array([f"browser {number}".ljust(260, "-") for number in range(50)])
     for start in range(0, events, SHARD_ROWS):
         row = np.arange(start, min(events, start + SHARD_ROWS))
         user = rng.integers(users, size=len(row))

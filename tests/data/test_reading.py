@@ -99,6 +99,12 @@ def test_frames_parquet_gzip_and_folders_agree(tmp_path, log, monkeypatch):
         pd.testing.assert_frame_equal(read(source, **settings), expected)
 
 
+@pytest.mark.parametrize("typed", ["12.0", "12 ", "\xa012", "12\n", "12"])
+def test_arrows_text_gives_the_same_ids(typed):
+    frame = pd.DataFrame({"item_id": pd.array(["7", typed], "string[pyarrow]"), "label": 1})
+    assert read(frame)["item"].tolist() == ["7", "12"]
+
+
 def test_periods_are_times(log):
     days = pd.to_datetime(log["timestamp"], unit="s").dt.floor("D")
     periods = days.dt.to_period("D")

@@ -33,6 +33,7 @@ LISTS = (list, tuple, set, np.ndarray)
 QUOTED_LIST = r"""\[['"]"""
 """How a list of strings begins when pandas writes it to CSV."""
 
+_MAY_CHANGE_AS_ID = r"^[^!-~]|[^!-~]$|\.0$"
 # 1,234 is left out: its comma may as well group thousands.
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d{1,2}|\d{4,})$|^([+-]?0),(\d{3})$"
 
@@ -83,6 +84,10 @@ def code_text(column: pd.Series) -> pd.Categorical:
     """Each cell as an id; "" where it is empty."""
     if holds_lists(column):
         refuse(column, column.notna().to_numpy(), "a single value is expected, not a list")
+    if isinstance(column.dtype, pd.StringDtype) and not column.hasnans:
+        codes, distinct = pd.factorize(column)
+        if not distinct.str.contains(_MAY_CHANGE_AS_ID).any():  # Which saves a call for each.
+            return pd.Categorical.from_codes(codes, pd.Index(distinct.to_numpy(object), object))
     return _coded(column, as_id)
 
 
