@@ -5,12 +5,15 @@ import itertools
 import json
 import logging
 import os
-import resource
+import re
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +26,7 @@ Figures = dict[str, Any]
 
 SHARD_ROWS = 500_000
 USERS, ITEMS, CATEGORIES = 100_000, 20_000, 20
-MEMORY_CAP = 3 * 10**9
+MEMORY_CAP = 2_500_000_000
 TRAINING = {"model": "embedding-mlp", "epochs": 1, "history_length": 10, "batch_size": 4096}
 TWO_PROCESSES = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
 
@@ -135,16 +138,26 @@ def run_pipeline(log: str, beam_args: list[str]) -> Figures:
     return dict(zip(starts, np.diff([*starts.values(), time.monotonic()]), strict=True))
 
 
-def measured(case: Callable[..., Figures], *arguments: Any, cap: int | None = None) -> Figures:
+def enforce(cap: int, child: subprocess.Popen) -> None:
+    """End the child if its resident memory passes the cap, as a container's limit does.
+
+    `setrlimit` would count what TensorFlow and Arrow reserve and never touch.
+    """
+    status = Path(f"/proc/{child.pid}/status")
+    with suppress(OSError):  # The child has ended.
+        while peak := re.search(r"VmHWM:\s*(\d+) kB", status.read_text()):
+            if int(peak[1]) * 1024 > cap:
+                os.kill(child.pid, signal.SIGKILL)
+                return
+            time.sleep(0.1)
+
+
+def measured(case: Callable[..., Figures], *arguments: Any, cap: int = 12 * 10**9) -> Figures:
     """Run a case in a new process. The peak is that of its largest process."""
-
-    def limit() -> None:
-        if cap:
-            resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
-
     start = time.monotonic()
     command = [sys.executable, __file__, "--case", json.dumps([case.__name__, *arguments])]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=limit) as child:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        threading.Thread(target=enforce, args=(cap, child), daemon=True).start()
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
     return {

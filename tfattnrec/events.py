@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from tfattnrec.config import DataConfig
+from tfattnrec.data.ahead import one_ahead
 from tfattnrec.data.buckets import Buckets
 from tfattnrec.data.chunk_store import ChunkStore
 from tfattnrec.data.chunks import part_chunks, sort_events
@@ -56,8 +57,8 @@ class Events:
             name: pd.Index(each.id_array(), object) for name, each in catalogues.items() if each.ids
         }
         statistics, stores = StatisticsBuilder(features), [ChunkStore(ids) for _ in PARTS]
-        for bucket in self._buckets:
-            events = sort_events(self.survey.place(bucket), features, self.log.columns)
+        placed = map(self.survey.place, self._buckets)
+        for events in one_ahead(sort_events(each, features, self.log.columns) for each in placed):
             statistics.add(events[events["part"] == 0])
             for part, store in enumerate(stores):
                 store.add(part_chunks(events, part, chosen.history_length(config, part)))

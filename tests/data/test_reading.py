@@ -62,6 +62,7 @@ VARIANTS = {
     "milliseconds": with_times("1710331200000", "1710417600000", "1710504000000"),
     "ISO": with_times("2024-03-13T12:00:00Z", "2024-03-14 12:00", "2024-03-15T12:00:00.000"),
     "zones": with_times("2024-03-13T13:00+01:00", "2024-03-14T12:00Z", "2024-03-15 07:00-05:00"),
+    "UTC": with_times("13 Mar 2024 12:00 UTC", "14 Mar 2024 12:00 GMT", "15 Mar 2024 12:00"),
     "day first": with_times("13/03/2024 12:00", "14/03/2024 12:00", "15/03/2024 12:00"),
     "month names": with_times("13 Mar 2024 12:00", "March 14 2024 12:00 PM", "15-Mar-2024 12:00"),
 }
@@ -103,6 +104,12 @@ def test_frames_parquet_gzip_and_folders_agree(tmp_path, log, monkeypatch):
 def test_arrows_text_gives_the_same_ids(typed):
     frame = pd.DataFrame({"item_id": pd.array(["7", typed], "string[pyarrow]"), "label": 1})
     assert read(frame)["item"].tolist() == ["7", "12"]
+
+
+def test_a_zone_that_has_only_a_name_is_refused(tmp_path):
+    text = with_times("13 Mar 2024 12:00", "14 Mar 2024 12:00 CST", "15 Mar 2024 12:00")
+    with pytest.raises(ta.InputError, match=r"row 3, column 'timestamp': found .* CST"):
+        read_text(tmp_path, text)
 
 
 def test_periods_are_times(log):

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
 from tfattnrec.data import leave_one_out
+from tfattnrec.data.ahead import one_ahead
 from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.leave_one_out import Cuts
@@ -17,7 +18,7 @@ from tfattnrec.data.log import PARTS, ROWS_PER_TABLE, UNASSIGNED, Log, groups_of
 from tfattnrec.data.moments import Moments
 from tfattnrec.data.tallies import ByGroup, Tally, find
 from tfattnrec.errors import InputError
-from tfattnrec.schema import Catalogue, Columns, Feature, Frozen
+from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope
 
 logger = logging.getLogger(__name__)
 
@@ -91,9 +92,10 @@ def survey(
 
     `keep` is given each batch of `grouped` events, so that the log need not be read again.
     """
+    scopes: tuple[Scope, ...] = ("user", "item")
     builders = {
         scope: CatalogueBuilder(features)
-        for scope in ("user", "item")
+        for scope in scopes
         if (features := [feature for feature in log.features if feature.scope == scope])
     }
     for scope, tables in log.side_tables.items():
@@ -107,19 +109,21 @@ def survey(
     sessions = ByGroup()
     moments: dict[int, Moments] = defaultdict(Moments)
     overlap = _OverlapCheck()
-    for number, table in sorted(enumerate(log.tables), key=lambda each: -log.parts[each[0]]):
-        for batch, events in log.read(number):
-            for scope, builder in builders.items():
-                builder.add(table, batch, events[scope].array)
-            group = grouped(events, log.columns)["group"].to_numpy()
-            if log.columns.positional:
-                sessions = sessions.with_new(group, events["row"].to_numpy())
-            elif log.columns.has_history and len(set(log.parts)) > 1:
-                overlap.add(table.name, log.parts[number], events, group)
-            order = _orders(events, group, log.columns, sessions, config.seed)
-            order = order + leave_one_out.offsets(events, group, cuts)
-            moments[log.parts[number]].add(order, events["label"].to_numpy())
-            keep(events)
+    held_out_first = sorted(range(len(log.tables)), key=lambda number: -log.parts[number])
+    batches = ((number, *each) for number in held_out_first for each in log.read(number))
+    for number, batch, events in one_ahead(batches):
+        table = log.tables[number]
+        for scope, builder in builders.items():
+            builder.add(table, batch, events[scope].array)
+        group = grouped(events, log.columns)["group"].to_numpy()
+        if log.columns.positional:
+            sessions = sessions.with_new(group, events["row"].to_numpy())
+        elif log.columns.has_history and len(set(log.parts)) > 1:
+            overlap.add(table.name, log.parts[number], events, group)
+        order = _orders(events, group, log.columns, sessions, config.seed)
+        order = order + leave_one_out.offsets(events, group, cuts)
+        moments[log.parts[number]].add(order, events["label"].to_numpy())
+        keep(events)
     for number, part in enumerate(log.parts):
         if part not in moments:
             raise InputError(f"{log.tables[number].name} has a header but no rows.")

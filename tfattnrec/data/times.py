@@ -1,10 +1,9 @@
 """Reading a time column, as microseconds since 1970 in UTC."""
 
 import re
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -91,18 +90,22 @@ def _from_text(column: pd.Series, day_first: bool | None) -> np.ndarray:
     for code, cell in enumerate(text):
         try:
             times[code] = _parse(cell, bool(day_first) and not np.isnan(first[code]))
-        except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
+        except (ValueError, OverflowError):
             raise CellError(column, int(np.argmax(codes == code)), _PROBLEM) from None
     return times[codes]
 
 
 def _parse(cell: str, day_first: bool) -> int:
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", parser.UnknownTimezoneWarning)
-        moment, other = (
-            parser.parse(cell, dayfirst=day_first, default=default)
-            for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
-        )
+    moment, other = (
+        parser.parse(cell, dayfirst=day_first, default=default, tzinfos=_zone)
+        for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
+    )
     if moment != other:
         raise ValueError("Part of the date is missing.")
-    return round(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() * SECOND)
+    return round(moment.timestamp() * SECOND)
+
+
+def _zone(name: str | None, offset: int | None) -> timezone:
+    if name and offset is None:
+        raise ValueError("A name such as CST stands for several zones.")
+    return timezone(timedelta(seconds=offset or 0))
