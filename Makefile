@@ -21,8 +21,10 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Small models spend their time building graphs, on one core each.
-PYTEST := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+# Small models spend their time building graphs, on one core each. Ordered by their number of
+# tests, the pipeline's few long ones would come last and leave a core idle.
+PYTEST := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup \
+	--no-loadscope-reorder
 
 test: lint
 	$(PYTEST) -m "not slow"

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import socket
@@ -13,6 +14,7 @@ import tfattnrec as ta
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
 
 os.environ["NO_GCE_CHECK"] = "true"
+gc.set_threshold(50_000)  # Tracing a graph makes many objects, and few of them are garbage.
 pytest.register_assert_rewrite("tfattnrec.testing")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -22,10 +24,12 @@ from tfattnrec.testing import FEATURES, synthetic_log  # noqa: E402
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests of a file share fixtures that take long to build, so one worker runs them."""
     for item in items:
+        # The tests of a file share fixtures that take long to build, so one worker runs them.
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        if "served" in item.fixturenames and item.get_closest_marker("baseline"):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,15 @@ from tfattnrec.testing import NextItemContract, PairwiseContract, RankingContrac
 
 
 def each_model_of(task):
-    names = [model.registered_name for model in registered() if model.task_name == task]
-    groups = [pytest.param(name, marks=pytest.mark.xdist_group(f"{task}-{name}")) for name in names]
-    return pytest.mark.parametrize("model_name", groups, scope="class")
+    cases = [case(model) for model in registered() if model.task_name == task]
+    return pytest.mark.parametrize("model_name", cases, scope="class")
+
+
+def case(model):
+    marks = [pytest.mark.xdist_group(f"{model.task_name}-{model.registered_name}")]
+    if "attention" not in model.Options.model_fields:
+        marks.append(pytest.mark.baseline)
+    return pytest.param(model.registered_name, marks=marks)
 
 
 @each_model_of("ranking")

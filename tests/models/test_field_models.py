@@ -81,6 +81,7 @@ def test_they_take_a_table_with_no_user_or_time(model, dropped, log):
     assert_every_gradient(model(train.schema), inputs, labels)
 
 
+@pytest.mark.slow
 def test_a_plain_table_goes_from_fit_to_grpc(log, tmp_path):
     table = log[["item_id", "device", "age_group"]]
     table = table.assign(label=(table["device"] == "phone") == (log["category"] < "c2"))

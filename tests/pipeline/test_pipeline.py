@@ -159,6 +159,7 @@ def test_the_pushed_model_answers_as_its_run_folder_does(outcome, folder, rating
     assert scores == pytest.approx(expected.tolist(), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_model_that_knows_nothing_is_not_pushed(outcome, folder, python):
     """It is no better than chance, and is also worse than the model being served."""
     flags = ["--label=rating>=4", "--epochs=1", "--set=learning_rate=1e-9", "--root=root"]

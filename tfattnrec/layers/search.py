@@ -85,7 +85,9 @@ class SoftSearch(Search):
         queries, values = tf.cast(queries, tf.float32), tf.cast(keys.values, tf.float32)
 
         def of_padded_keys() -> tf.Tensor:
-            return tf.matmul(queries, keys.pad(values), transpose_b=True)
+            # A product's rounding depends on the column, which in float32 would part equal keys.
+            exact = tf.cast(queries, tf.float64), keys.pad(tf.cast(values, tf.float64))
+            return tf.cast(tf.matmul(*exact, transpose_b=True), tf.float32)
 
         def of_real_keys() -> tf.Tensor:
             return keys.lay_out(tf.reduce_sum(keys.spread(queries) * values[:, None], axis=-1))

@@ -40,6 +40,11 @@ class Contract:
         yield Subject(model_name, cls.task, tmp_path_factory.mktemp(model_name))
         keras.backend.clear_session()
 
+    @pytest.fixture
+    def served(self, subject: Subject) -> Subject:
+        """The subject, for contracts that ask its export. Making that takes most of their time."""
+        return subject
+
     # Learning
 
     def test_every_weight_is_trained(self, subject: Subject) -> None:
@@ -74,20 +79,20 @@ class Contract:
 
     # Candidates
 
-    def test_each_candidate_scores_as_it_does_alone(self, subject: Subject) -> None:
+    def test_each_candidate_scores_as_it_does_alone(self, served: Subject) -> None:
         history = ["1", "2"]
-        together = subject.rank(history, ["5", "6"])
-        assert_same(together, [subject.rank(history, [item])[0] for item in ("5", "6")])
-        assert_same(together[::-1], subject.rank(history, ["6", "5"]))
+        together = served.rank(history, ["5", "6"])
+        assert_same(together, [served.rank(history, [item])[0] for item in ("5", "6")])
+        assert_same(together[::-1], served.rank(history, ["6", "5"]))
         assert_differ(*together)
 
-    def test_a_long_list_of_candidates_scores_as_its_parts_do(self, subject: Subject) -> None:
+    def test_a_long_list_of_candidates_scores_as_its_parts_do(self, served: Subject) -> None:
         items = [str(number) for number in range(60)]
-        alone = np.array([subject.rank([click], items) for click in "123"])
+        alone = np.array([served.rank([click], items) for click in "123"])
         for copies in (7, 20):  # Two rows fit in a chunk, and then not even one.
             request = {"history": [["1"], ["2"], ["3"]], "history_length": [1] * 3}
             lists = {"candidates": [items * copies] * 3, "candidate_count": [60 * copies] * 3}
-            assert_same(subject.call("rank", **request, **lists), np.tile(alone, copies))
+            assert_same(served.call("rank", **request, **lists), np.tile(alone, copies))
 
     def test_no_candidates_get_no_scores(self, subject: Subject) -> None:
         inputs, _ = subject.batch(subject.test, 8)
@@ -104,10 +109,10 @@ class Contract:
 
     @pytest.mark.parametrize("width", [3, 50])
     def test_what_lies_beyond_the_stated_length_is_ignored(
-        self, subject: Subject, width: int
+        self, served: Subject, width: int
     ) -> None:
         def ask(extra: int) -> np.ndarray:
-            return subject.rank(
+            return served.rank(
                 ["1", "2"] + ["7"] * extra,
                 ["5"],
                 history_length=2,
@@ -119,22 +124,22 @@ class Contract:
         assert_same(ask(width - 2), ask(0))
 
     @pytest.mark.parametrize("step", [0, 1, 2])
-    def test_every_step_counts_that_the_model_reads(self, subject: Subject, step: int) -> None:
+    def test_every_step_counts_that_the_model_reads(self, served: Subject, step: int) -> None:
         history = ["1", "2", "3"]
         changed = [*history[:step], "4", *history[step + 1 :]]
-        scores = [subject.rank(each, ["5"]) for each in (history, changed)]
-        subject.assert_read(3 - step, *scores)
+        scores = [served.rank(each, ["5"]) for each in (history, changed)]
+        served.assert_read(3 - step, *scores)
 
-    def test_the_raw_id_0_is_an_item(self, subject: Subject) -> None:
-        assert_differ(*subject.rank(["5"], ["0", "never seen"]))
+    def test_the_raw_id_0_is_an_item(self, served: Subject) -> None:
+        assert_differ(*served.rank(["5"], ["0", "never seen"]))
         for other in (["5"], ["5", "never seen"]):
-            subject.assert_read(1, subject.rank(["5", "0"], ["8"]), subject.rank(other, ["8"]))
+            served.assert_read(1, served.rank(["5", "0"], ["8"]), served.rank(other, ["8"]))
 
-    def test_a_value_per_step_counts(self, subject: Subject) -> None:
+    def test_a_value_per_step_counts(self, served: Subject) -> None:
         short, long = (
-            subject.rank(["2", "1"], ["5"], history_feature_dwell=[9.0, x]) for x in (1.0, 50.0)
+            served.rank(["2", "1"], ["5"], history_feature_dwell=[9.0, x]) for x in (1.0, 50.0)
         )
-        subject.assert_read(1, short, long)
+        served.assert_read(1, short, long)
 
     @pytest.mark.parametrize("empty", [slice(None), slice(0, None, 2)], ids=["all", "some"])
     def test_empty_histories_are_finite(self, subject: Subject, empty: slice) -> None:
@@ -169,36 +174,37 @@ class Contract:
             clicked = real & (inputs["history_labels"] == 1)
             ages = np.cumsum(clicked[:, ::-1], axis=1)[:, ::-1]
             read = clicked & (ages <= subject.model.clicks_read)
-            # A sharp softmax may round a weight down to zero.
-            assert np.mean(attention["history"].numpy()[:, 0][read] != 0) > 0.98
+            # Training may sharpen a softmax until it rounds weights down to zero.
+            _, attention = subject.untrained()(inputs, return_attention=True)
+            assert attention["history"].numpy()[:, 0][read].all()
 
-    def test_a_long_history_is_cut_as_in_training(self, subject: Subject) -> None:
+    def test_a_long_history_is_cut_as_in_training(self, served: Subject) -> None:
         """The newest 50 clicks count, even behind 200 non-clicks."""
         clicks, skips = [str(n % 60) for n in range(70)], [str(n % 7) for n in range(200)]
 
         def ask(clicks: list[str], skips: list[str]) -> np.ndarray:
             labels = [1] * len(clicks) + [0] * len(skips)
-            return subject.rank(clicks + skips, ["5"], history_labels=labels)
+            return served.rank(clicks + skips, ["5"], history_labels=labels)
 
         assert_same(ask(clicks, skips), ask(clicks[-50:], skips[-50:]))
-        subject.assert_read(1, ask(clicks, skips), ask([], skips))
+        served.assert_read(1, ask(clicks, skips), ask([], skips))
 
     # Times
 
-    def test_a_request_before_its_history_is_finite(self, subject: Subject) -> None:
+    def test_a_request_before_its_history_is_finite(self, served: Subject) -> None:
         times = {"history_times": [START, START + 60], "time": START - 10**6}
-        assert np.isfinite(subject.rank(["1", "2"], ["5"], **times)).all()
+        assert np.isfinite(served.rank(["1", "2"], ["5"], **times)).all()
 
     # Ids and numbers
 
-    def test_unknown_ids_score_alike_in_python_and_in_the_export(self, subject: Subject) -> None:
-        absent = {name: tensor.numpy() for name, tensor in subject.model.example_inputs().items()}
+    def test_unknown_ids_score_alike_in_python_and_in_the_export(self, served: Subject) -> None:
+        absent = {name: tensor.numpy() for name, tensor in served.model.example_inputs().items()}
         for name, values in absent.items():
             if values.dtype.kind == "f":
                 values[:] = np.nan
             elif name in ("history_labels", "history_times", "time"):
                 values[:] = ABSENT
-        assert_same(subject.rank(["z"], ["z"], user="z", device="z"), subject.model(absent)[0])
+        assert_same(served.rank(["z"], ["z"], user="z", device="z"), served.model(absent)[0])
 
     @pytest.mark.parametrize("name", ["user", "candidates", "history", "device"])
     def test_an_index_out_of_range_is_the_unknown_id(self, subject: Subject, name: str) -> None:
@@ -211,22 +217,22 @@ class Contract:
 
     # Lists
 
-    def test_a_list_is_the_best_of_all_items_as_rank_scores_them(self, subject: Subject) -> None:
+    def test_a_list_is_the_best_of_all_items_as_rank_scores_them(self, served: Subject) -> None:
         items, request = np.arange(60).astype(str), {"user": "u1", "device": "phone"}
-        scores = subject.rank(["1", "5"], items.tolist(), **request)
-        listed, listed_scores = subject.top_k(["1", "5"], k=7, exclude_seen=0, **request)
+        scores = served.rank(["1", "5"], items.tolist(), **request)
+        listed, listed_scores = served.top_k(["1", "5"], k=7, exclude_seen=0, **request)
         assert_same(listed_scores, np.sort(scores)[::-1][:7])
         assert_same(listed_scores, scores[np.array(listed, int)])
 
-    def test_a_list_holds_each_item_once_and_nothing_else(self, subject: Subject) -> None:
+    def test_a_list_holds_each_item_once_and_nothing_else(self, served: Subject) -> None:
         history = ["3", "3", "never seen", "0"]
         for exclude, left_out in ((0, ()), (1, ("0", "3"))):
-            listed, _ = subject.top_k(history, k=100, exclude_seen=exclude)
+            listed, _ = served.top_k(history, k=100, exclude_seen=exclude)
             assert sorted(listed) == sorted(set(map(str, range(60))).difference(left_out))
 
-    def test_lists_merged_by_the_server_are_those_asked_alone(self, subject: Subject) -> None:
-        best, _ = subject.top_k(["7"], k=1, exclude_seen=0)
-        merged = subject.answer(
+    def test_lists_merged_by_the_server_are_those_asked_alone(self, served: Subject) -> None:
+        best, _ = served.top_k(["7"], k=1, exclude_seen=0)
+        merged = served.answer(
             "top_k",
             history=[["7", best[0], best[0]], ["1", "2", "3"], ["7"] * 3],
             history_length=[1, 3, 0],
@@ -236,7 +242,7 @@ class Contract:
         assert merged["count"].tolist() == [2, 5, 10]
         asked = [(["7"], 2, 1), (["1", "2", "3"], 5, 0), ([], 10, 1)]
         for scores, (history, k, exclude) in zip(merged["scores"], asked, strict=True):
-            assert_same(scores[:k], subject.top_k(history, k=k, exclude_seen=exclude)[1])
+            assert_same(scores[:k], served.top_k(history, k=k, exclude_seen=exclude)[1])
 
     # Saving and exporting
 
@@ -249,9 +255,9 @@ class Contract:
         assert_same(loaded(inputs), subject.model(inputs))
         assert json.dumps(loaded.get_config()) == json.dumps(subject.model.get_config())
 
-    def test_training_input_and_every_signature_agree(self, subject: Subject) -> None:
-        row = subject.log.iloc[-1]
-        past = subject.log[subject.log["user_id"] == row["user_id"]].iloc[:-1]
+    def test_training_input_and_every_signature_agree(self, served: Subject) -> None:
+        row = served.log.iloc[-1]
+        past = served.log[served.log["user_id"] == row["user_id"]].iloc[:-1]
         raw = {
             "user": row["user_id"],
             "time": row["timestamp"],
@@ -262,23 +268,21 @@ class Contract:
             "history_feature_dwell": past["dwell"].tolist(),
         }
         history, item = past["item_id"].tolist(), row["item_id"]
-        shown = {f.key: str(row[f.column]) for f in subject.model.schema.of("candidate")}
+        shown = {f.key: str(row[f.column]) for f in served.model.schema.of("candidate")}
         sample = raw | shown | {"history": history, "item": item}
         tensors = {name: [value] for name, value in sample.items()}
         example = to_example({name: np.array(value) for name, value in tensors.items()})
 
-        expected = subject.model(subject.batch(subject.test, 1024)[0])[-1]
+        expected = served.model(served.batch(served.test, 1024)[0])[-1]
         assert_same(
-            subject.rank(history, [item], **{k: [v] for k, v in shown.items()}, **raw), expected
+            served.rank(history, [item], **{k: [v] for k, v in shown.items()}, **raw), expected
         )
-        assert_same(
-            subject.call("serving_default", history_length=[len(past)], **tensors), expected
-        )
-        assert_same(subject.call("examples", examples=[example])[0], expected)
+        assert_same(served.call("serving_default", history_length=[len(past)], **tensors), expected)
+        assert_same(served.call("examples", examples=[example])[0], expected)
 
-    def test_requests_merged_by_the_server_score_as_they_do_alone(self, subject: Subject) -> None:
+    def test_requests_merged_by_the_server_score_as_they_do_alone(self, served: Subject) -> None:
         """TensorFlow Serving pads each input with copies of its first element."""
-        merged = subject.call(
+        merged = served.call(
             "rank",
             history=[["7", "7", "7"], ["1", "2", "3"]],
             history_length=[1, 3],
@@ -286,29 +290,29 @@ class Contract:
             candidates=[["4", "5"], ["6", "6"]],
             candidate_count=[2, 1],
         )
-        assert_same(merged[0], subject.rank(["7"], ["4", "5"]))
-        assert_same(merged[1, :1], subject.rank(["1", "2", "3"], ["6"], history_labels=[1, 0, 1]))
+        assert_same(merged[0], served.rank(["7"], ["4", "5"]))
+        assert_same(merged[1, :1], served.rank(["1", "2", "3"], ["6"], history_labels=[1, 0, 1]))
 
-    def test_signatures_are_named_dense_and_batched(self, subject: Subject) -> None:
+    def test_signatures_are_named_dense_and_batched(self, served: Subject) -> None:
         for name in SIGNATURES:
-            signature = subject.servable.signatures[name]
+            signature = served.servable.signatures[name]
             for key, info in {**signature.inputs, **signature.outputs}.items():
                 assert info.WhichOneof("encoding") == "name"
                 assert info.tensor_shape.dim[0].size == -1
                 assert key not in ("label", "labels")
                 assert not key.startswith(("args_", "output_", "inputs"))
 
-    def test_the_export_needs_neither_python_nor_xla(self, subject: Subject) -> None:
+    def test_the_export_needs_neither_python_nor_xla(self, served: Subject) -> None:
         saved = saved_model_pb2.SavedModel.FromString(
-            (subject.export / "saved_model.pb").read_bytes()
+            (served.export / "saved_model.pb").read_bytes()
         )
         graph = saved.meta_graphs[0].graph_def
         nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
         assert not [node.op for node in nodes if "PyFunc" in node.op or node.op.startswith("Xla")]
         assert not [x for x in (*nodes, *graph.library.function) if x.attr["_XlaMustCompile"].b]
 
-    def test_every_signature_has_a_warm_up_request_that_runs(self, subject: Subject) -> None:
-        records = tf.data.TFRecordDataset(str(subject.export / WARMUP_FILE)).as_numpy_iterator()
+    def test_every_signature_has_a_warm_up_request_that_runs(self, served: Subject) -> None:
+        records = tf.data.TFRecordDataset(str(served.export / WARMUP_FILE)).as_numpy_iterator()
         logs = map(prediction_log_pb2.PredictionLog.FromString, records)
-        responses = [subject.servable.predict(log.predict_log.request) for log in logs]
+        responses = [served.servable.predict(log.predict_log.request) for log in logs]
         assert {response.model_spec.signature_name for response in responses} >= SIGNATURES

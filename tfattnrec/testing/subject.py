@@ -39,6 +39,12 @@ class Subject:
         self._batches = self.train.dataset(BATCH_SIZE)
         self.model.fit(self._batches, epochs=EPOCHS, verbose=0, callbacks=[AverageWeights()])
 
+    def untrained(self) -> Any:
+        model = self.model.with_schema(self.model.schema)
+        for weight, initial in zip(model.trainable_weights, self.initial_weights, strict=True):
+            weight.assign(initial)
+        return model
+
     @property
     def training_step(self) -> tf.Graph:
         """As `fit` traced it, with the gradients, the optimiser and the metrics."""

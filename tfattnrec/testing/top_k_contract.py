@@ -32,22 +32,22 @@ class TopKContract(Contract):
         # Chance gives 0.25, the best guess from one click 0.63, and the true taste 0.79.
         assert logs["hit_rate@15"] > (0.5 if model.clicks_read == 1 else 0.6)
 
-    def test_a_stranger_gets_the_most_clicked_items(self, subject: Subject) -> None:
-        items = subject.model.schema.items
+    def test_a_stranger_gets_the_most_clicked_items(self, served: Subject) -> None:
+        items = served.model.schema.items
         clicks = dict(zip(items.ids, items.clicks, strict=True))
         for history in ([], ["never seen"]):
-            listed, _ = subject.top_k(history, user="new", k=5)
+            listed, _ = served.top_k(history, user="new", k=5)
             assert [clicks[item] for item in listed] == sorted(items.clicks, reverse=True)[:5]
 
-    def test_evaluation_ranks_as_the_export_lists(self, subject: Subject) -> None:
+    def test_evaluation_ranks_as_the_export_lists(self, served: Subject) -> None:
         request = {"user": "u1", "device": "desk"}
-        listed, _ = subject.top_k(["1", "5"], k=60, **request)
+        listed, _ = served.top_k(["1", "5"], k=60, **request)
         values = {name: np.array([value]) for name, value in request.items()}
         examples = [
             to_example(values | {"history": np.array(["1", "5"]), "item": np.array([item])})
             for item in (listed[0], listed[17], "never seen")
         ]
-        ranks = subject.call("target_rank", examples=examples)
+        ranks = served.call("target_rank", examples=examples)
         assert ranks.tolist() == [[1, 60], [18, 60], [np.inf, 60]]
 
     def test_the_whole_catalogue_scores_as_candidates_do(self, subject: Subject) -> None:

@@ -43,7 +43,8 @@ class Times(NamedTuple):
 
     def since_last(self, steps: Steps) -> tf.Tensor:
         """[B]: from each row's newest step to the request."""
-        return tf.where(steps.lengths > 0, steps.with_values(self.ages(steps)).last(), ABSENT)
+        ages = tf.concat([tf.constant([ABSENT], tf.int64), self.ages(steps)], axis=0)
+        return tf.gather(ages, tf.where(steps.lengths > 0, tf.cumsum(steps.lengths), 0))
 
 
 def _between(start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
