@@ -316,10 +316,13 @@ def in_a_users_model():
     times = [layers.TimeEncoding(D)(ages), layers.TimeBucketEncoding(D)(ages)]
     steps = layers.Recurrent(layers.TimeAwareLSTMCell(D))((steps, *times))
     steps = layers.Recurrent(keras.layers.GRUCell(D), reverse=True)(steps)
+    steps = layers.Recurrent(layers.GRUCell(D))(steps)
+    steps = layers.Recurrent(layers.AUGRUCell(D))((steps, layers.TimeEncoding(1)(ages)))
     hierarchy = layers.HierarchicalAttention(layers.AdditiveAttention(), layers.DotAttention())
     parts = [
         layers.BilinearAttention(window=2, centre="learned")(query, steps),
         layers.ScaledDotAttention(hard=True)(query, steps),
+        layers.ActivationUnit([4], "dice")(query, steps),
         layers.TransformerBlock(layers.MultiHeadAttention(2))(query, steps),
         layers.AttentionPooling(layers.AdditiveAttention(4, "relu"))(steps),
         layers.AttentionPooling(hierarchy)(table(sessions)),
@@ -351,5 +354,7 @@ def test_layers_follow_keras_masks_and_train_and_reload_in_a_users_model(policy,
     padded = [x if x.ndim == 1 else np.concatenate([x, 0 * x], axis=-1) for x in inputs]
     model.save(tmp_path / file)
     loaded = keras.models.load_model(tmp_path / file)
+    for stored, trained in zip(loaded.get_weights(), model.get_weights(), strict=True):
+        assert_allclose(stored, trained, rtol=0)
     for found in (model(padded), loaded(inputs)):
         assert_allclose(found, model(inputs), atol=1e-5 if policy == "float32" else 1e-2)

@@ -153,6 +153,19 @@ def test_a_persistent_tape_gives_a_grus_gradient_twice():
     assert_allclose(2 * tape.gradient(states, steps), tape.gradient(doubled, steps), rtol=1e-5)
 
 
+def test_a_saved_model_keeps_a_grus_gradient(tmp_path):
+    x, layer = tf.constant(X), Recurrent(layers.GRUCell(U))
+    layer(x)
+    module = tf.train.Checkpoint(weights=layer.weights)
+    module.states = tf.function(layer.call, input_signature=[tf.TensorSpec.from_tensor(x)])
+    tf.saved_model.save(module, tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        outputs = layer(x), loaded.states(x)
+    assert_allclose(*(tf.convert_to_tensor(tape.gradient(each, x)) for each in outputs), atol=1e-6)
+
+
 def test_augru_keeps_its_state_where_the_weight_is_zero():
     outputs = Recurrent(layers.AUGRUCell(U))((X, A * np.float32([1, 0, 0, 1, 0])[:, None]))
     assert_allclose(outputs[:, 2], outputs[:, 0])

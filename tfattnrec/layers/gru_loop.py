@@ -83,22 +83,28 @@ def run(weights: Weights, inputs: Sequence[tf.Tensor], sizes: tf.Tensor) -> tf.T
             clear_after_read=False,  # A persistent tape reads again.
         )
 
-    @tf.custom_gradient
-    def states(weights: Weights, inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, Any]:
-        step, kernel = stepper(weights), weights.of_state.kernel
-        units = kernel.shape[0]
-        start = tf.zeros([sizes[0], units], kernel.dtype)
-        gates = [per_turn(start) for _ in range(kernel.shape[1] // units - 1)]
+    units, columns = weights.of_state.kernel.shape
+    start = tf.zeros([sizes[0], units], weights.of_state.kernel.dtype)
+
+    def forwards(weights: Weights, inputs: Sequence[tf.Tensor]) -> tuple[tf.TensorArray, Turn]:
+        step, gates = stepper(weights), [per_turn(start) for _ in range(columns // units - 1)]
         empty = per_turn(start), Turn._make([*(per_turn(start) for _ in range(4)), gates])
 
         def advance(turn: tf.Tensor, state: tf.Tensor, kept: Any) -> tuple[Any, ...]:
             results = step(state[: sizes[turn]], *at(turn, *inputs))
             return turn + 1, results[0], _write(kept, turn, results)
 
-        *_, (outputs, turns) = _loop(advance, lambda turn: turn < tf.size(sizes), 0, start, empty)
+        return _loop(advance, lambda turn: turn < tf.size(sizes), 0, start, empty)[-1]
+
+    @tf.custom_gradient
+    def states(weights: Weights, inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, Any]:
+        (outputs, own_turns), graph = forwards(weights, inputs), tf.compat.v1.get_default_graph()
 
         def gradient(up: tf.Tensor) -> list[tf.Tensor]:
             up = tf.convert_to_tensor(up)
+            # A SavedModel keeps a gradient in a graph of its own, which no TensorArray can enter.
+            at_home = tf.compat.v1.get_default_graph() is graph
+            turns = own_turns if at_home else forwards(weights, inputs)[1]
 
             def retreat(turn: tf.Tensor, later: tf.Tensor, sums: Any) -> tuple[Any, ...]:
                 own, *parts = at(turn, up, *inputs)

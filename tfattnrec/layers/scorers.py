@@ -43,11 +43,9 @@ class BilinearAttention(DotAttention):
         self.of_key = keras.layers.Dense(query_shape[-1], use_bias=False, dtype=self.dtype_policy)
 
     def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
-        if not self.of_key.built:
-            with tf.init_scope(), tf.name_scope(self.of_key.name):
-                self.of_key.build(keys.values.shape)
         # The matrix goes on the queries, as there are fewer of them than steps.
-        return super().scores(project(queries, tf.transpose(self.of_key.kernel)), keys)
+        matrix = self.of_key(tf.eye(keys.values.shape[-1], dtype=queries.dtype))
+        return super().scores(project(queries, tf.transpose(matrix)), keys)
 
 
 @serializable
