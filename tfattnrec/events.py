@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 
 from tfattnrec.config import DataConfig
-from tfattnrec.data.ahead import one_ahead
 from tfattnrec.data.buckets import Buckets
 from tfattnrec.data.chunk_store import ChunkStore
 from tfattnrec.data.chunks import part_chunks, sort_events
@@ -14,6 +13,7 @@ from tfattnrec.data.log import PARTS, Log
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.survey import survey
 from tfattnrec.data.tables import Source
+from tfattnrec.data.threads import one_ahead
 from tfattnrec.tasks import get_task
 
 

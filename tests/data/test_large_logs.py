@@ -3,6 +3,7 @@
 import errno
 import pickle
 import tempfile
+import threading
 from importlib import import_module
 
 import numpy as np
@@ -22,6 +23,7 @@ from tfattnrec.testing import FEATURES
 def shrink(monkeypatch):
     def apply():
         monkeypatch.setattr(tables, "BATCH_ROWS", 2500)
+        monkeypatch.setattr(tables, "PICKED_ROWS", 700)
         monkeypatch.setattr(spill, "BLOCK_EVENTS", 1500)
         monkeypatch.setattr(spill, "MEMORY_BYTES", 1)
         monkeypatch.setattr(buckets, "_FIRST_BUCKETS", 2)
@@ -59,6 +61,29 @@ def test_streaming_changes_no_sample(log, shrink, same_samples, case):
     )
     for part in (0, 2):
         same_samples(held[part], streamed[part])
+
+
+def test_a_dataset_reads_all_its_blocks_in_one_thread(log, shrink, monkeypatch):
+    shrink()
+    batches, threads = ta.Events(log).split()[0].dataset(64), []
+
+    def joined(frames, original=spill.joined):
+        threads.append(threading.get_native_id())
+        return original(frames)
+
+    monkeypatch.setattr(spill, "joined", joined)
+    list(batches.repeat(3))
+    assert len(threads) > 3
+    assert len(set(threads)) == 1
+
+
+def test_wide_text_comes_in_batches_of_fewer_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "TEXT_BATCH_BYTES", 1)
+    rows = pd.DataFrame({"id": map(str, range(3000)), "text": "x" * 1000}, range(2, 3002))
+    rows.to_csv(tmp_path / "wide.csv", index=False)
+    batches = list(tables.TextTable(tmp_path / "wide.csv", ["id"]).batches())
+    assert len(batches) > 1
+    pd.testing.assert_frame_equal(pd.concat(batches), rows)
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from tfattnrec.data.blocks import Block
 from tfattnrec.data.encoding import Encoder, look_up
 from tfattnrec.data.hashing import mix
 from tfattnrec.data.log import from_column
+from tfattnrec.data.threads import in_one_thread
 from tfattnrec.errors import InputError
 from tfattnrec.schema import EVENT_SCOPES, Schema
 
@@ -110,7 +111,7 @@ class Samples:
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
         if only_block := self._outline[1]:
             return iter([only_block])
-        return map(self._encode, self._stream(rng))
+        return in_one_thread(map(self._encode, self._stream(rng)))
 
     @cached_property
     def _outline(self) -> tuple[int, Block | None]:

@@ -10,13 +10,13 @@ from pydantic import Field
 
 from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
 from tfattnrec.data import leave_one_out
-from tfattnrec.data.ahead import one_ahead
 from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.leave_one_out import Cuts
 from tfattnrec.data.log import PARTS, ROWS_PER_TABLE, UNASSIGNED, Log, groups_of
 from tfattnrec.data.moments import Moments
 from tfattnrec.data.tallies import ByGroup, Tally, find
+from tfattnrec.data.threads import one_ahead
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope
 

@@ -24,6 +24,9 @@ from tfattnrec.folders import PathLike, local_path
 Source: TypeAlias = pd.DataFrame | PathLike
 
 BATCH_ROWS = 250_000
+TEXT_BATCH_BYTES = 2**25
+PICKED_ROWS = 25_000
+"""Picked rows become Python's strings, which take several times the memory of Arrow's."""
 SEPARATORS = ",\t;|"
 HEADER_SEARCH_ROWS = 30
 
@@ -235,12 +238,13 @@ def _without_empty_rows(batch: pd.DataFrame) -> pd.DataFrame:
 
 
 def _arrow_batches(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
-    pending = []
+    pending, rows, size = [], 0, 0
     for batch in reader:
         pending.append(batch)
-        if sum(map(len, pending)) >= BATCH_ROWS:
-            yield pa.Table.from_batches(pending).combine_chunks()
-            pending = []
+        rows, size = rows + len(batch), size + batch.nbytes
+        if rows >= BATCH_ROWS or size >= TEXT_BATCH_BYTES:
+            table, pending, rows, size = pa.Table.from_batches(pending).combine_chunks(), [], 0, 0
+            yield table
     if pending:
         yield pa.Table.from_batches(pending).combine_chunks()
 
@@ -255,8 +259,8 @@ def _is_plain(cells: pa.ChunkedArray) -> bool:
 def _picked(batches: Iterable[pd.DataFrame], rows: np.ndarray) -> Iterator[pd.DataFrame]:
     for batch in batches:
         start, stop = np.searchsorted(rows, [batch.index[0], batch.index[-1] + 1])
-        if start < stop:
-            yield batch.loc[rows[start:stop]]
+        for first in range(start, stop, PICKED_ROWS):
+            yield batch.loc[rows[first : min(stop, first + PICKED_ROWS)]]
 
 
 def _numbered(frame: pd.DataFrame, columns: list[str], first_row: int) -> pd.DataFrame:
