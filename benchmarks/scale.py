@@ -32,12 +32,7 @@ TWO_PROCESSES = ["--direct_running_mode=multi_processing", "--direct_num_workers
 
 
 def write_log(
-    folder: Path,
-    events: int,
-    kind: str = "parquet",
-    users: int = USERS,
-    items: int = ITEMS,
-    wide: bool = False,
+    folder: Path, events: int, kind: str = "parquet", users: int = USERS, wide: bool = False
 ) -> str:
     """Shards of impressions, each at its own time. Users click mostly in one category.
 
@@ -47,13 +42,13 @@ def write_log(
     folder = Path(tempfile.mkdtemp(dir=folder))
     rng, width = np.random.default_rng(0), 32 if wide else 0
     user_ids = pa.array([f"u{number}".ljust(width, "-") for number in range(users)])
-    item_ids = pa.array([f"i{number}".ljust(width, "-") for number in range(items)])
+    item_ids = pa.array([f"i{number}".ljust(width, "-") for number in range(ITEMS)])
     categories = pa.array([f"c{number}" for number in range(CATEGORIES)])
     browsers = pa.array([f"browser {number}".ljust(260, "-") for number in range(50)])
     for start in range(0, events, SHARD_ROWS):
         row = np.arange(start, min(events, start + SHARD_ROWS))
         user = rng.integers(users, size=len(row))
-        item = np.where(row < items, row, (items * rng.random(len(row)) ** 3).astype(int))
+        item = np.where(row < ITEMS, row, (ITEMS * rng.random(len(row)) ** 3).astype(int))
         liked = user % 4 == item % CATEGORIES % 4
         columns = {
             "user_id": user_ids.take(user),
@@ -88,7 +83,7 @@ def make_samples(log: str) -> Figures:
     }
 
 
-def train(log: str, flags: list[str]) -> Figures:
+def train(log: str) -> Figures:
     """The command `tfattnrec train`, from its start to the saved run."""
     start, steps = time.monotonic(), []
     from tfattnrec.backend import keras
@@ -103,8 +98,8 @@ def train(log: str, flags: list[str]) -> Figures:
     keras.callbacks.CallbackList.on_train_batch_end = timed
     settings = [f"--set={key}={value}" for key, value in TRAINING.items()]
     with tempfile.TemporaryDirectory() as folder:
-        command = ["train", log, "--item-feature=category", f"--out={folder}/run"]
-        if status := main([*command, *settings, *flags], standalone_mode=False):
+        command = ["train", log, "--item-feature=category", "--feature=browser"]
+        if status := main([*command, *settings, f"--out={folder}/run"], standalone_mode=False):
             sys.exit(status)
         metrics = json.loads(Path(folder, "run/metrics.json").read_text())
     return {
@@ -178,14 +173,8 @@ def samples_part(folder: Path, events: int) -> Iterator[tuple[str, Figures]]:
 def train_part(folder: Path, events: int) -> Iterator[tuple[str, Figures]]:
     for size in (events // 100, events // 10, events):
         log = write_log(folder, size, "csv", wide=True)
-        figures = measured(train, log, ["--feature=browser"], cap=MEMORY_CAP)
+        figures = measured(train, log, cap=MEMORY_CAP)
         yield f"{size:,} events, capped at {MEMORY_CAP / 1e9:g} GB", figures
-
-
-def items_part(folder: Path, events: int) -> Iterator[tuple[str, Figures]]:
-    size, items = events // 4, events // 5
-    log = write_log(folder, size, items=items)
-    yield f"{size:,} events of {items:,} items", measured(train, log, ["--set=min_count=1"])
 
 
 def pipeline_part(folder: Path, events: int) -> Iterator[tuple[str, Figures]]:
@@ -202,7 +191,6 @@ def processes_part(folder: Path, events: int) -> Iterator[tuple[str, Figures]]:
 PARTS = {
     "samples": samples_part,
     "train": train_part,
-    "items": items_part,
     "pipeline": pipeline_part,
     "processes": processes_part,
 }
