@@ -1,12 +1,18 @@
 BIN := .venv/bin
 export NO_GCE_CHECK := true
 
-.PHONY: setup demo docs lint test test-all lock
+.PHONY: setup tools demo docs lint test test-all lock
 
 setup: .venv/installed
 
 .venv/installed: setup.py scripts/setup.sh $(wildcard requirements/*.txt)
 	@bash scripts/setup.sh
+	@touch $@
+
+tools: .tools/installed
+
+.tools/installed: scripts/tools.sh | setup
+	@bash scripts/tools.sh
 	@touch $@
 
 demo: setup
@@ -29,7 +35,7 @@ PYTEST := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist l
 test: lint
 	$(PYTEST) -m "not slow"
 
-test-all: lint
+test-all: lint tools
 	$(PYTEST)
 
 # Keeps every pin that still fits setup.py. To upgrade one, delete its line first.

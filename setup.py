@@ -14,6 +14,7 @@ setup(
     install_requires=[
         "click>=8.2",
         "grpcio>=1.60",
+        "grpcio-health-checking>=1.48",
         "numpy>=1.26,<2.6",  # TensorFlow 2.21 fails to import with 2.6.
         "pandas>=1.5",
         "pyarrow>=10",
@@ -31,6 +32,8 @@ setup(
         "tfx": [
             "tfx[kfp]==1.16.*; python_version == '3.10'",
             "tfx==1.21.*; python_version > '3.10'",
+            "kfp>=2.5,<3",
+            "kfp-kubernetes",
             "dill",  # TFX 1.16 imports it without declaring it.
         ],
         # From 4.55, Transformers fails to read PyTorch's safetensors into TensorFlow models.
@@ -40,6 +43,7 @@ setup(
         "dev": [
             "hypothesis",
             "import-linter",
+            "kubernetes-validate",
             "mypy",
             "pytest",
             "pytest-xdist",

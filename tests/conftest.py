@@ -1,10 +1,12 @@
 import gc
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +63,18 @@ def python():
         return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program that `make tools` installs or that is on PATH, or else skips the test."""
+
+    def find(name):
+        installed = Path(__file__).parents[1] / ".tools/programs/bin"
+        found = shutil.which(name, path=installed) or shutil.which(name)
+        return found or pytest.skip(f"{name} is not installed. Run `make tools`.")
+
+    return find
 
 
 @pytest.fixture(scope="session")

@@ -3,16 +3,16 @@
 import csv
 import inspect
 import json
-import signal
 import sys
-from contextlib import suppress
 from typing import Any
 
 import click
 
-from tfattnrec.cli.console import Commands, echo_figures, echo_metrics, echo_table, set_up_progress
+from tfattnrec.cli.console import Commands, echo_metrics, echo_table, set_up_progress
 from tfattnrec.cli.options import to_config, training_options
-from tfattnrec.errors import InputError, TrainingError, require_extra
+from tfattnrec.cli.pipeline import pipeline
+from tfattnrec.cli.serve import serve
+from tfattnrec.errors import InputError, require_extra
 from tfattnrec.folders import local_path
 from tfattnrec.protocol import DEFAULT_K
 
@@ -161,38 +161,5 @@ def components(out: str, **settings: Any) -> None:
     click.echo(f"Wrote {len(table):,} components to {out}.", err=True)
 
 
-@main.command()
-@click.argument("base_path")
-@click.option("--name", required=True, help="The model's name in requests.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8500, show_default=True)
-def serve(base_path: str, name: str, port: int) -> None:
-    """Serve the newest version in BASE_PATH over gRPC, on loopback."""
-    from tfattnrec.serving import Server
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), Server(base_path, name, port) as server:
-        click.echo(f"Serving version {server.version} of {name} at {server.address}", err=True)
-        server.wait()
-
-
-@main.group()
-def pipeline() -> None:
-    """The TFX pipeline."""
-
-
-@pipeline.command()
-@training_options
-@click.option("--root", required=True, metavar="DIR", help="Holds artifacts, metadata and models.")
-def run(root: str, **flags: Any) -> None:
-    """Run it here on the log DATA, and push to DIR/serving/NAME."""
-    config = to_config(**flags)
-    from tfattnrec.pipeline import run_locally
-
-    outcome = run_locally(config, root)
-    echo_metrics(config.model, outcome.metrics)
-    click.echo()
-    echo_figures("slice", outcome.slices)
-    click.echo(f"\nThe run folder is {outcome.run_folder}", err=True)
-    if outcome.pushed is None:
-        raise TrainingError(f"The model was not pushed. {' '.join(outcome.objections)}")
-    click.echo(f"Pushed {outcome.pushed}")
+main.add_command(serve)
+main.add_command(pipeline)

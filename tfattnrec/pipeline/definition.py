@@ -18,15 +18,17 @@ LOCAL_RUNNER = "FnApiRunner"
 """Beam's default runner downloads a binary."""
 
 
-def create_pipeline(config: Config, root: str) -> tfx.dsl.Pipeline:
+def create_pipeline(
+    config: Config, root: str, data: tfx.dsl.experimental.RuntimeParameter | None = None
+) -> tfx.dsl.Pipeline:
     """The pipeline for one model. It reads no data until it runs.
 
     Artifacts go to `root/artifacts/NAME`, metadata to `root/metadata.sqlite`, and a model that
-    passes evaluation to `root/serving/NAME/<version>`.
+    passes evaluation to `root/serving/NAME/<version>`. `data` takes the place of the config's.
     """
     name = unique_name(model_class(config))
     settings = config.model_dump_json()
-    example_gen = ExampleGen(config=settings)
+    example_gen = ExampleGen(config=settings, data=data or config.data or "")
     examples = example_gen.outputs["examples"]
     statistics_gen = tfx.components.StatisticsGen(examples=examples)
     statistics = statistics_gen.outputs["statistics"]

@@ -38,11 +38,12 @@ SURVEY_FILE = "survey.json"
 @tfx.dsl.components.component(use_beam=True)
 def ExampleGen(
     config: tfx.dsl.components.Parameter[str],
+    data: tfx.dsl.components.Parameter[str],
     examples: tfx.dsl.components.OutputArtifact[Examples],
     samples: tfx.dsl.components.OutputArtifact[Examples],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    settings = Config.model_validate_json(config)
+    settings = Config.model_validate_json(config).updated({"data": data or None})
     event_log = Log.open(config=settings, **{key: getattr(settings, key) for key in PATH_KEYS})
     model = model_class(settings)
     model.check_columns(event_log.columns)

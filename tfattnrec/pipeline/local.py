@@ -3,17 +3,11 @@
 import json
 import logging
 import uuid
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tensorflow_metadata.proto.v0 import anomalies_pb2
-from tfx import v1 as tfx
-from tfx.dsl.compiler import compiler, constants
-from tfx.orchestration import metadata
-from tfx.orchestration.local import runner_utils
-from tfx.orchestration.portable import launcher, runtime_parameter_utils
 
 from tfattnrec import runs
 from tfattnrec.config import Config
@@ -21,6 +15,7 @@ from tfattnrec.data.records import LEAD, TARGET_COLUMNS
 from tfattnrec.folders import PathLike, local_path, versions
 from tfattnrec.pipeline.definition import create_pipeline
 from tfattnrec.pipeline.evaluator import read_objections, read_slices
+from tfattnrec.pipeline.nodes import Run
 
 log = logging.getLogger(__name__)
 
@@ -48,12 +43,10 @@ def run_locally(config: Config, root: PathLike) -> Outcome:
     root = local_path(root).resolve()
     pipeline = create_pipeline(config.with_absolute_paths(), str(root))
     artifacts: dict[str, Path] = {}
-    for step, (node, launch) in enumerate(_launchers(pipeline), start=1):
-        log.info("[%d/%d] %s", step, len(pipeline.components), node)
-        outputs = launch.launch().output_dict
-        artifacts |= {
-            f"{node}.{key}": Path(found[0].uri) for key, found in outputs.items() if found
-        }
+    run = Run(pipeline, uuid.uuid4().hex)
+    for step, node in enumerate(run.nodes, start=1):
+        log.info("[%d/%d] %s", step, len(run.nodes), node)
+        artifacts |= {f"{node}.{key}": path for key, path in run.launch(node).items()}
         if node == "ExampleValidator":
             _log_anomalies(artifacts["ExampleValidator.anomalies"])
 
@@ -68,26 +61,6 @@ def run_locally(config: Config, root: PathLike) -> Outcome:
         slices=slices,
         artifacts=artifacts,
     )
-
-
-def _launchers(pipeline: tfx.dsl.Pipeline) -> Iterator[tuple[str, launcher.Launcher]]:
-    """Each node in order, as `LocalDagRunner` has them. That gives no progress or outputs."""
-    compiled = compiler.Compiler().compile(pipeline)
-    run_id = {constants.PIPELINE_RUN_ID_PARAMETER_NAME: uuid.uuid4().hex}
-    runtime_parameter_utils.substitute_runtime_parameter(compiled, run_id)
-    deployment = runner_utils.extract_local_deployment_config(compiled)
-    for node in (entry.pipeline_node for entry in compiled.nodes):
-        name = node.node_info.id
-        yield (
-            name,
-            launcher.Launcher(
-                pipeline_node=node,
-                mlmd_connection=metadata.Metadata(pipeline.metadata_connection_config),
-                pipeline_info=compiled.pipeline_info,
-                pipeline_runtime_spec=compiled.runtime_spec,
-                executor_spec=runner_utils.extract_executor_spec(deployment, name),
-            ),
-        )
 
 
 def _log_anomalies(folder: Path) -> None:

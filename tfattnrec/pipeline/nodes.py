@@ -1,0 +1,42 @@
+"""Running a pipeline one node at a time, whether in one process or each in a task of its own."""
+
+from pathlib import Path
+
+from tfx import v1 as tfx
+from tfx.dsl.compiler import compiler, constants
+from tfx.orchestration import metadata
+from tfx.orchestration.local import runner_utils
+from tfx.orchestration.portable import launcher, runtime_parameter_utils
+
+
+class Run:
+    """Launches nodes as `LocalDagRunner` does, which itself gives no progress or outputs.
+
+    Nodes find each other's outputs in the metadata store, under the `run_id`.
+    """
+
+    def __init__(self, pipeline: tfx.dsl.Pipeline, run_id: str) -> None:
+        self._store = pipeline.metadata_connection_config
+        self._compiled = compiler.Compiler().compile(pipeline)
+        parameters = {constants.PIPELINE_RUN_ID_PARAMETER_NAME: run_id}
+        runtime_parameter_utils.substitute_runtime_parameter(self._compiled, parameters)
+        nodes = (entry.pipeline_node for entry in self._compiled.nodes)
+        self._nodes = {node.node_info.id: node for node in nodes}
+
+    @property
+    def nodes(self) -> list[str]:
+        """In an order in which they can run."""
+        return list(self._nodes)
+
+    def launch(self, node: str) -> dict[str, Path]:
+        """Run a node whose upstream nodes are done, and return the folder of each output."""
+        deployment = runner_utils.extract_local_deployment_config(self._compiled)
+        execution = launcher.Launcher(
+            pipeline_node=self._nodes[node],
+            mlmd_connection=metadata.Metadata(self._store),
+            pipeline_info=self._compiled.pipeline_info,
+            pipeline_runtime_spec=self._compiled.runtime_spec,
+            executor_spec=runner_utils.extract_executor_spec(deployment, node),
+            custom_driver_spec=runner_utils.extract_custom_driver_spec(deployment, node),
+        ).launch()
+        return {key: Path(found[0].uri) for key, found in execution.output_dict.items() if found}
