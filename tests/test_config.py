@@ -56,6 +56,14 @@ def test_the_example_configs_are_valid(path):
     assert f"model: {model_class(ta.Config.load(path)).registered_name}\n" in path.read_text()
 
 
+def test_a_change_deep_in_a_group_keeps_its_neighbours():
+    config = ta.Config().updated({"pipeline": {"min_auc": 0.7, "kubeflow": {"volume": "logs"}}})
+    changed = config.updated({"pipeline.kubeflow.gpus": 2, "hash_buckets.page.id": 8})
+    cluster = changed.pipeline.kubeflow
+    assert (changed.pipeline.min_auc, cluster.volume, cluster.gpus) == (0.7, "logs", 2)
+    assert changed.hash_buckets == {"page.id": 8}
+
+
 def test_a_blank_label_is_not_no_label(tmp_path):
     (tmp_path / "c.yaml").write_text("label:\n")
     assert ta.Config.load(tmp_path / "c.yaml").label == "auto"

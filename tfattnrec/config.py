@@ -32,6 +32,7 @@ NegativeSampling = Literal["uniform", "popularity"]
 Location = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
 Column = Annotated[str | None, BeforeValidator(lambda v: None if v in ("none", "None") else v)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Memory = Annotated[str, Field(pattern=r"^[1-9][0-9]*[MGT]i?$")]
 S = TypeVar("S", bound="Settings")
 
 COMMA_SEPARATED = BeforeValidator(
@@ -128,6 +129,25 @@ class DataConfig(Settings):
         raise ValueError(f"give three shares above 0 that add up to 1, or {LEAVE_ONE_OUT}")
 
 
+class KubeflowConfig(Settings):
+    """How the pipeline runs on a cluster. `pipelines/README.md` explains every key."""
+
+    target: Literal["kubeflow", "vertex"] = "kubeflow"
+    image: str | None = None
+    root: str | None = None
+    volume: str = Field("tfattnrec", pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    mount: str | None = None
+    cpu: PositiveFloat | None = None
+    memory: Memory | None = None
+    trainer_cpu: PositiveFloat | None = None
+    trainer_memory: Memory | None = None
+    gpus: int = Field(0, ge=0)
+    gpu_type: str | None = None
+    retries: int = Field(0, ge=0)
+    metadata: str = "sqlite"
+    secrets: dict[str, str] = Field(default_factory=dict)
+
+
 class PipelineConfig(Settings):
     """When the pipeline pushes a model, and how it runs Beam."""
 
@@ -136,6 +156,7 @@ class PipelineConfig(Settings):
     min_ndcg: float = Field(0.0, ge=0, le=1)
     max_ndcg_drop: float = Field(0.05, ge=0, le=1)
     beam_args: tuple[str, ...] = ()
+    kubeflow: KubeflowConfig = KubeflowConfig()
 
 
 class Config(DataConfig):
@@ -167,21 +188,18 @@ class Config(DataConfig):
         for key, value in changes.items():
             if key.partition(".")[0] not in values:
                 key = f"options.{key}"
-            group, _, inner = key.partition(".")
-            value = {inner: value} if inner else value
-            merge = isinstance(values[group], dict) and isinstance(value, Mapping)
-            values[group] = {**values[group], **value} if merge else value
+            _assign(values, self, key, value)
         return Config.parse(values)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Config":
-        """Read a YAML file. Paths in it are relative to the file."""
+    def load(cls, path: str | os.PathLike[str], local: bool = True) -> "Config":
+        """Read a YAML file. Paths in it are relative to the file, if they are `local` ones."""
         with _reading(path):
             values = yaml.load(Path(path).read_bytes(), _UniqueKeyLoader) or {}
         if not isinstance(values, dict):
             raise InputError(f"{path} must hold settings, one `key: value` a line.")
         for key in PATH_KEYS:
-            if isinstance(values.get(key), str):
+            if local and isinstance(values.get(key), str):
                 values[key] = os.path.abspath(Path(path).parent / local_path(values[key]))
         # A key left blank keeps its default. Else `label:` would turn non-clicks into clicks.
         return cls().updated({str(k): v for k, v in values.items() if v is not None})
@@ -197,6 +215,19 @@ class Config(DataConfig):
         values = self.model_dump(mode="json")
         values |= {role: values[role] or "none" for role in ("user", "time", "session", "label")}
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+
+
+def _assign(values: dict[str, Any], settings: Settings, key: str, value: Any) -> None:
+    """Change a dump of `settings`. A mapping is merged into a group, at any depth."""
+    group, _, inner = key.partition(".")
+    value = {inner: value} if inner else value
+    if not (isinstance(values.get(group), dict) and isinstance(value, Mapping)):
+        values[group] = value
+    elif isinstance(nested := getattr(settings, group, None), Settings):
+        for name, each in value.items():
+            _assign(values[group], nested, str(name), each)
+    else:
+        values[group] = {**values[group], **value}
 
 
 def parse_value(text: str) -> Any:

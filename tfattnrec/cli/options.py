@@ -62,11 +62,13 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def to_config(config: str | None, assignments: tuple[str, ...], **flags: Any) -> Config:
+def to_config(
+    config: str | None, assignments: tuple[str, ...], local: bool = True, **flags: Any
+) -> Config:
     changes = {key: value for key, value in flags.items() if value not in (None, ())}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
         changes[key.strip().replace("-", "_")] = parse_value(value)
-    return (Config.load(config) if config else Config()).updated(changes)
+    return (Config.load(config, local) if config else Config()).updated(changes)
