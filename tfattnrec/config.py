@@ -135,7 +135,7 @@ class KubeflowConfig(Settings):
     target: Literal["kubeflow", "vertex"] = "kubeflow"
     image: str | None = None
     root: str | None = None
-    volume: str = Field("tfattnrec", pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    volume: str = Field("tfattnrec", pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")
     mount: str | None = None
     cpu: PositiveFloat | None = None
     memory: Memory | None = None
