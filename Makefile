@@ -5,13 +5,13 @@ export NO_GCE_CHECK := true
 
 setup: .venv/installed
 
-.venv/installed: setup.py scripts/setup.sh $(wildcard requirements/*.txt)
+.venv/installed: setup.py scripts/setup.sh $(wildcard requirements/tfx-*.txt)
 	@bash scripts/setup.sh
 	@touch $@
 
 tools: .tools/installed
 
-.tools/installed: scripts/tools.sh | setup
+.tools/installed: scripts/tools.sh requirements/kfp.txt | setup
 	@bash scripts/tools.sh
 	@touch $@
 
@@ -39,8 +39,13 @@ test-all: lint tools
 	$(PYTEST)
 
 # Keeps every pin that still fits setup.py. To upgrade one, delete its line first.
-COMPILE := .tools/uv/bin/uv pip compile --quiet setup.py --no-header --no-annotate \
-	--extra tfx --extra media --extra demo --extra dev
+COMPILE := .tools/uv/bin/uv pip compile --quiet --no-header --no-annotate
+EXTRAS := setup.py --extra tfx --extra media --extra demo --extra dev
+TFX_1_16 := --python-version 3.10 --python-platform x86_64-manylinux_2_31
+TFX_1_21 := --python-version 3.13 --python-platform x86_64-manylinux_2_39
 lock: setup
-	$(COMPILE) --python-version 3.10 --python-platform x86_64-manylinux_2_31 -o requirements/tfx-1.16.txt
-	$(COMPILE) --python-version 3.13 --python-platform x86_64-manylinux_2_39 -o requirements/tfx-1.21.txt
+	$(COMPILE) $(EXTRAS) $(TFX_1_16) -o requirements/tfx-1.16.txt
+	$(COMPILE) $(EXTRAS) $(TFX_1_21) -o requirements/tfx-1.21.txt
+	grep '^kfp==' requirements/tfx-1.21.txt | $(COMPILE) - $(TFX_1_16) -o requirements/kfp.txt
+	cuda=$$($(COMPILE) setup.py --extra gpu $(TFX_1_21) -c requirements/tfx-1.21.txt \
+		-c requirements/cuda.txt) && echo "$$cuda" | grep '^nvidia-' >requirements/cuda.txt
