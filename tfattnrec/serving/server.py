@@ -46,10 +46,7 @@ class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
             nested = (p for up in ("*", "*/*") for p in self._base.glob(f"{up}/*/saved_model.pb"))
             hint = next((f" Did you mean {path.parents[1]}?" for path in nested), "")
             raise InputError(f"{base_path} holds no numbered version of a model.{hint}")
-        try:
-            self._servable = Servable(found[max(found)])
-        except Exception as error:
-            raise InputError(f"Cannot load {found[max(found)]}: {error}") from None
+        self._servable = Servable(found[max(found)])
 
         self._server = grpc.server(
             ThreadPoolExecutor(max_workers=8),
@@ -71,7 +68,7 @@ class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
 
     @property
     def version(self) -> int:
-        return self._servable.version
+        return self._servable.version or 0
 
     def wait(self) -> None:
         self._server.wait_for_termination()
@@ -99,7 +96,7 @@ class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
         with _reporting(context):
             if set(request.metadata_field) != {"signature_def"}:
                 message = "metadata_field must be signature_def."
-                raise RequestError(grpc.StatusCode.INVALID_ARGUMENT, message)
+                raise RequestError(message, grpc.StatusCode.INVALID_ARGUMENT)
             servable = self._find(request.model_spec)
         response = get_model_metadata_pb2.GetModelMetadataResponse()
         response.model_spec.name, response.model_spec.version.value = self._name, servable.version
@@ -113,11 +110,11 @@ class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
             problem = (
                 f"Unknown version label {spec.version_label!r}" if spec.name else "No model name"
             )
-            raise RequestError(grpc.StatusCode.INVALID_ARGUMENT, f"{problem} in model_spec.")
+            raise RequestError(f"{problem} in model_spec.", grpc.StatusCode.INVALID_ARGUMENT)
         other_version = spec.HasField("version") and spec.version.value != servable.version
         if spec.name != self._name or other_version:
             message = f"This server has only version {servable.version} of {self._name!r}."
-            raise RequestError(grpc.StatusCode.NOT_FOUND, message)
+            raise RequestError(message, grpc.StatusCode.NOT_FOUND)
         return servable
 
     def _poll(self, seconds: float) -> None:
