@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import pandas as pd
 from tfattnrec import devices, runs, training
 from tfattnrec.backend import tf
 from tfattnrec.config import PATH_KEYS, Config, DataConfig
-from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.predictions import PredictedRows
 from tfattnrec.data.scoring import read_rows
 from tfattnrec.data.tables import Source
@@ -21,13 +19,12 @@ from tfattnrec.events import Events
 from tfattnrec.export import publish
 from tfattnrec.folders import PathLike
 from tfattnrec.protocol import DEFAULT_K, as_id, broken_rule
-from tfattnrec.schema import EVENT_SCOPES, Schema
+from tfattnrec.schema import Schema
 from tfattnrec.serving.requests import Requests, as_list, recommendations
 from tfattnrec.tasks import Recommender, get_task
 from tfattnrec.tasks.candidates import CandidateSamples
-from tfattnrec.tasks.candidates.lists import top_k_signature
 from tfattnrec.tasks.candidates.raw_inputs import rank_specs
-from tfattnrec.tasks.candidates.signatures import traced
+from tfattnrec.tasks.candidates.signatures import live_top_k
 from tfattnrec.tasks.task import Signature
 
 log = logging.getLogger(__name__)
@@ -151,10 +148,7 @@ class Estimator:
                 min(unknown),
             )
         if self._top_k is None:
-            encoder = Encoder(model.schema, model.schema.of(*EVENT_SCOPES))
-            signature = top_k_signature(model, encoder, model.search(traced(model), frozen=False))
-            function = tf.function(signature.function, [signature.inputs], autograph=False)
-            self._top_k = replace(signature, function=function)
+            self._top_k = live_top_k(model)
         requests = Requests(self.config.model, lambda _: rank_specs(model.schema))
         request = requests.top_k(k, exclude_seen, history=history, user=user, **more)
         try:

@@ -5,6 +5,7 @@ as its first axis, and lengths are stated, since the server pads with arbitrary 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.records import to_example
+from tfattnrec.schema import EVENT_SCOPES
 from tfattnrec.tasks.candidates import raw_inputs as raw
 from tfattnrec.tasks.candidates.lists import top_k_signature
 from tfattnrec.tasks.candidates.model import CandidateModel
@@ -48,6 +50,14 @@ def signatures(model: CandidateModel, encoder: Encoder) -> dict[str, Signature]:
         "examples": of_examples(model, lambda request: {"score": rank(request)["scores"][:, :1]}),
         "top_k": top_k_signature(model, encoder, model.search(score, frozen=True)),
     }
+
+
+def live_top_k(model: CandidateModel) -> Signature:
+    """`top_k` for use in Python, where it follows the model's weights as they change."""
+    encoder = Encoder(model.schema, model.schema.of(*EVENT_SCOPES))
+    signature = top_k_signature(model, encoder, model.search(traced(model), frozen=False))
+    function = tf.function(signature.function, [signature.inputs], autograph=False)
+    return replace(signature, function=function)
 
 
 def of_examples(model: CandidateModel, function: Callable[[Tensors], Tensors]) -> Signature:
