@@ -104,10 +104,10 @@ def same_samples():
 
     def unpadded(samples):
         rows = []
-        for inputs, labels in samples.batches(97):
+        for inputs, labels, *weights in samples.batches(97):
             first = inputs.pop("first_request", {})
             for row, label in enumerate(labels):
-                sample = {"label": label}
+                sample = {"label": label, "weights": [each[row] for each in weights]}
                 for prefix, request in (("", inputs), ("first_", first)):
                     for name, values in request.items():
                         steps = slice(request["history_length"][row]) if is_per_step(name) else ...
@@ -126,3 +126,28 @@ def same_samples():
                 assert np.allclose(one[name], other[name], rtol=0, atol=1e-5, equal_nan=True), name
 
     return check
+
+
+@pytest.fixture(scope="session")
+def write_days():
+    """Writes frames as `day-N.csv` in a folder, numbered from `first`, and returns the folder."""
+
+    def write(folder, days, first=1):
+        folder.mkdir(exist_ok=True)
+        for number, day in enumerate(days, first):
+            day.to_csv(folder / f"day-{number}.csv", index=False)
+        return folder
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def days(log):
+    """The log as twelve days, with 2 events of each user on each. Some ids are new each day."""
+    day = log.groupby("user_id").cumcount() // 2
+    joins = log["user_id"].str[1:].astype(int) % 50 == day
+    daily = log.assign(
+        user_id=log["user_id"].mask(joins, log["user_id"] + "-new"),
+        timestamp=log["timestamp"].min() + day * 86_400 + log["timestamp"] * 7919 % 86_400,
+    )
+    return [rows.sort_values("timestamp").reset_index(drop=True) for _, rows in daily.groupby(day)]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tfattnrec.config import Config
     from tfattnrec.estimator import Estimator
     from tfattnrec.events import Events
-    from tfattnrec.export import publish
+    from tfattnrec.export import publish, roll_back
     from tfattnrec.schema import Schema
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "models",
     "optimizers",
     "publish",
+    "roll_back",
     "serving",
 ]
 
@@ -38,6 +39,7 @@ _HOMES = {
     "Events": "events",
     "Schema": "schema",
     "publish": "export",
+    "roll_back": "export",
 }
 
 

@@ -26,6 +26,8 @@ from tfattnrec.protocol import MAX_HISTORY, MAX_K
 
 AUTO, LEAVE_ONE_OUT = "auto", "leave-one-out"
 PATH_KEYS = ("data", "validation", "test", "items", "users")
+"""The settings that name tables."""
+LOCATION_KEYS = (*PATH_KEYS, "warm_start")
 
 Kind = Literal["categorical", "multi", "numeric", "vector"]
 NegativeSampling = Literal["uniform", "popularity"]
@@ -101,6 +103,7 @@ class DataConfig(Settings):
     session: Column = AUTO
     label: Column = AUTO
     slot: Column = None
+    weight: Column = None
     item_features: Features = ()
     user_features: Features = ()
     features: Features = ()
@@ -109,10 +112,14 @@ class DataConfig(Settings):
     history_length: int = Field(50, gt=0, le=MAX_HISTORY)
     split: tuple[Share, Share, Share] | Literal["leave-one-out"] = (0.8, 0.1, 0.1)
     max_validation: int = Field(10_000, ge=0)
+    window: int | None = Field(None, ge=2)
+    held_out_spans: PositiveInt = 1
+    history_spans: int | None = Field(None, ge=0)
     min_count: PositiveInt = 2
     hash_buckets: dict[str, PositiveInt] = Field(default_factory=dict)
     negatives: int = Field(4, gt=0, le=1000)
     negative_sampling: NegativeSampling = "uniform"
+    keep_negatives: float = Field(1.0, gt=0, le=1)
     k: Annotated[tuple[Annotated[int, Field(gt=0, le=MAX_K)], ...], COMMA_SEPARATED] = Field(
         (10, 20), min_length=1
     )
@@ -149,12 +156,18 @@ class KubeflowConfig(Settings):
 
 
 class PipelineConfig(Settings):
-    """When the pipeline pushes a model, and how it runs Beam."""
+    """When the pipeline accepts data and pushes a model, and how it runs."""
 
     min_auc: float = Field(0.5, ge=0, le=1)
     max_auc_drop: float = Field(0.01, ge=0, le=1)
     min_ndcg: float = Field(0.0, ge=0, le=1)
     max_ndcg_drop: float = Field(0.05, ge=0, le=1)
+    max_drift: float = Field(0.3, gt=0, le=1)
+    max_rate_change: float = Field(2.0, gt=1)
+    may_drift: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
+    warm_start: bool = False
+    afresh: bool = False
+    cache: bool = True
     beam_args: tuple[str, ...] = ()
     kubeflow: KubeflowConfig = KubeflowConfig()
 
@@ -170,6 +183,7 @@ class Config(DataConfig):
     test: Location | None = None
     items: Location | None = None
     users: Location | None = None
+    warm_start: Location | None = None
     epochs: PositiveInt = 20
     patience: PositiveInt = 3
     batch_size: PositiveInt | None = None
@@ -198,7 +212,7 @@ class Config(DataConfig):
             values = yaml.load(Path(path).read_bytes(), _UniqueKeyLoader) or {}
         if not isinstance(values, dict):
             raise InputError(f"{path} must hold settings, one `key: value` a line.")
-        for key in PATH_KEYS:
+        for key in LOCATION_KEYS:
             if local and isinstance(values.get(key), str):
                 values[key] = os.path.abspath(Path(path).parent / local_path(values[key]))
         # A key left blank keeps its default. Else `label:` would turn non-clicks into clicks.
@@ -206,7 +220,7 @@ class Config(DataConfig):
 
     def with_absolute_paths(self) -> "Config":
         """A copy that means the same from any working directory."""
-        paths = {key: getattr(self, key) for key in PATH_KEYS}
+        paths = {key: getattr(self, key) for key in LOCATION_KEYS}
         return self.updated(
             {key: os.path.abspath(local_path(path)) for key, path in paths.items() if path}
         )

@@ -1,6 +1,7 @@
 """The whole job in one object: DataFrames or files in, DataFrames out."""
 
 import logging
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -84,25 +85,30 @@ class Estimator:
         test: Source | None = None,
         items: Source | None = None,
         users: Source | None = None,
+        warm_start: "Estimator | PathLike | None" = None,
     ) -> "Estimator":
         """Split the log, train until the validation part stops improving, and test.
 
-        Each argument is a DataFrame or a path, and overrides the config's.
+        Each argument is a DataFrame or a path, and overrides the config's. `warm_start` is a
+        fitted estimator or a run folder, whose weights training starts from.
         """
         given = dict(zip(PATH_KEYS, (data, validation, test, items, users), strict=True))
         sources = {key: getattr(self.config, key) for key in PATH_KEYS} | self._frames
         sources |= {key: source for key, source in given.items() if source is not None}
         model_type = training.model_class(self.config)
         devices.strategy(self.config)  # Workers join before anything else uses TensorFlow.
+        start = warm_start or self.config.warm_start
+        earlier = Estimator.load(start) if isinstance(start, str | os.PathLike) else start
         events = Events(**sources, **self.config.model_dump(include=set(DataConfig.model_fields)))
         model_type.check_columns(events.log.columns)
         log.info("%s", events.survey.describe())
 
         event_log, parts = events.log, events.split(model_type.task_name)
         del events  # The parts hold all that training needs.
-        trained = training.train(self.config, parts)
+        trained = training.train(self.config, parts, earlier.model if earlier else None)
         del parts
         paths = {k: None if isinstance(v, pd.DataFrame) else v for k, v in sources.items()}
+        paths["warm_start"] = None if isinstance(start, Estimator) else start
         self._run_config = self.config.updated(paths).with_absolute_paths()
         self._model, self.metrics = trained.model, trained.metrics
         self._top_k = None
@@ -160,7 +166,10 @@ class Estimator:
     def evaluate(
         self, rows: Source, history: Source | None = None, **columns: str
     ) -> dict[str, float | None]:
-        """The metrics on new rows, which get their histories as in `predict`."""
+        """The metrics on new rows, which get their histories as in `predict`.
+
+        A model that was trained with weights needs them here too, unless `weight="none"`.
+        """
         given = read_rows(rows, history, self.model.schema, columns, labels_required=True)
         task = get_task(self.model.task_name)
         samples = task.samples(given.schema, given.chunks, seed=self.config.seed)

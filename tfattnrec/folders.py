@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from pathlib import Path
 from tfattnrec.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+ROLLED_BACK = ".rolled-back"
+"""After a version's number, it hides the version from servers."""
 
 
 def local_path(path: PathLike) -> Path:
@@ -31,15 +35,31 @@ def staging(parent: Path) -> Iterator[Path]:
         shutil.rmtree(stage, ignore_errors=True)
 
 
-def versions(base: Path) -> dict[int, Path]:
+def versions(base: Path, suffix: str = "") -> dict[int, Path]:
     """The numbered folders in `base`, as TensorFlow Serving finds them."""
-    folders = base.iterdir() if base.is_dir() else ()
-    return {int(f.name): f for f in folders if f.name.isascii() and f.name.isdigit() and f.is_dir()}
+    folders = (path for path in base.iterdir() if path.is_dir()) if base.is_dir() else ()
+    found = ((re.fullmatch(f"([0-9]+){re.escape(suffix)}", path.name), path) for path in folders)
+    return {int(match[1]): path for match, path in found if match}
+
+
+def rolled_back(base: Path) -> dict[int, Path]:
+    return versions(base, ROLLED_BACK)
+
+
+def newest_version(base: Path) -> Path | None:
+    """The one that a server serves."""
+    found = versions(base)
+    return found[max(found)] if found else None
+
+
+def next_number(base: Path) -> int:
+    """A server may not load a number twice, so that of a version rolled back is not used again."""
+    return max(versions(base) | rolled_back(base), default=0) + 1
 
 
 def commit_version(stage: Path) -> Path:
     """Give a staged folder the next free number among its neighbours."""
-    number = max(versions(stage.parent), default=0)
+    number = next_number(stage.parent) - 1
     while True:
         number += 1
         try:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from tfattnrec.backend import tf
 from tfattnrec.config import Config
 from tfattnrec.errors import InputError
-from tfattnrec.folders import PathLike, local_path, staging, versions
+from tfattnrec.folders import PathLike, local_path, next_number, staging, versions
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Recommender
 from tfattnrec.training import model_class
@@ -95,7 +95,7 @@ def read(folder: PathLike) -> tuple[Recommender, Config, dict[str, Any]]:
 def _carry_over(old: Path, new: Path) -> None:
     """Keep the user's own files, and the earlier exports, which a server may be watching."""
     for export in versions(new / EXPORT).values():
-        export.rename(export.with_name(str(max(versions(old / EXPORT), default=0) + 1)))
+        export.rename(export.with_name(str(next_number(old / EXPORT))))
     ours = {PREDICTIONS, *(path.name for path in new.iterdir())} - {EXPORT}
     shutil.copytree(
         old,

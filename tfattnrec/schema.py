@@ -29,7 +29,10 @@ class Table(Frozen):
     """The rows of one embedding table, which several features may share."""
 
     values: tuple[str, ...] | None = Field(repr=False)
-    """The vocabulary, most frequent first, or None if ids are hashed."""
+    """The vocabulary, most frequent first, or None if ids are hashed.
+
+    After a warm start, the earlier model's values come first.
+    """
     counts: tuple[int, ...] = Field(repr=False)
     """The training events of each value, or of each hash bucket."""
     width: int | None = None
@@ -101,6 +104,11 @@ class Columns(Frozen):
     """The time column orders a session, but is no clock."""
     slot: str | None = None
     """Orders a page, which is one user's events with one time. The top has the lowest number."""
+    weight: str | None = None
+
+    @property
+    def has_clock(self) -> bool:
+        return self.time is not None and not self.positional
 
     @property
     def has_history(self) -> bool:
@@ -161,6 +169,15 @@ class Protocol(Frozen):
         return MAX_HISTORY if self.exclude_seen and not training else of_model
 
 
+class Witnesses(Frozen):
+    """The keys of a few events of each part, as `data.witnesses` packs them."""
+
+    training: bytes = Field(b"", repr=False)
+    """After a warm start, these include the earlier model's."""
+    validation: bytes = Field(b"", repr=False)
+    test: bytes = Field(b"", repr=False)
+
+
 class Schema(Frozen):
     """All that is fitted to the data before training. It holds no weights."""
 
@@ -181,6 +198,9 @@ class Schema(Frozen):
     negatives: int
     """Negatives drawn for each click, or 0 if the model learns from real non-clicks."""
     negative_sampling: NegativeSampling
+    keep_negatives: float = 1.0
+    """The share of real non-clicks that an epoch trains on."""
+    witnesses: Witnesses = Witnesses()
 
     @property
     def base_rate(self) -> float:

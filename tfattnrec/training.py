@@ -15,13 +15,16 @@ from tfattnrec import devices
 from tfattnrec.backend import keras, precision, tf
 from tfattnrec.callbacks import AverageWeights, KeepBest
 from tfattnrec.config import Config
+from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.log import PARTS
 from tfattnrec.data.samples import Samples
 from tfattnrec.errors import InputError, TrainingError, suggest
 from tfattnrec.models import get_model
 from tfattnrec.optimizers import RowSparseAdam
+from tfattnrec.schema import EVENT_SCOPES
 from tfattnrec.tasks import Recommender, get_task
 from tfattnrec.tasks.recommender import NOT_FINITE
+from tfattnrec.tasks.warm_start import continued
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +52,15 @@ def model_class(config: Config) -> type[Recommender]:
     return model
 
 
-def train(config: Config, parts: Sequence[Samples]) -> Trained:
-    """Train on the first part, keep the epoch that is best on the second, and test on the third."""
+def train(config: Config, parts: Sequence[Samples], earlier: Recommender | None = None) -> Trained:
+    """Train on the first part, keep the epoch that is best on the second, and test on the third.
+
+    Training starts from the weights of `earlier`, if that is given.
+    """
+    if earlier:
+        grown = continued(parts[0].schema, earlier.schema)
+        encoder = Encoder(grown, grown.of(*EVENT_SCOPES))
+        parts = [part.with_schema(grown, encoder) for part in parts]
     training, validation, test = parts
     model_type = model_class(config)
     task = get_task(model_type.task_name)
@@ -60,6 +70,8 @@ def train(config: Config, parts: Sequence[Samples]) -> Trained:
     keras.utils.set_random_seed(config.seed)
     with devices.strategy(config).scope(), precision(config.precision):
         model = model_type(training.schema, **config.options)
+        if earlier:
+            model.warm_start(earlier)
         model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
 
     judged = model.validation

@@ -1,13 +1,17 @@
 """The real TFX pipeline, from a raw log to a served model."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
 from sklearn.metrics import roc_auc_score
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import tfattnrec as ta
 from tfattnrec.data import buckets, tables
+from tfattnrec.protocol import WARMUP_FILE
 from tfattnrec.serving import Client, Server
 from tfattnrec.serving.servable import Servable
 from tfattnrec.testing import FEATURES
@@ -17,6 +21,9 @@ pytest.importorskip("tfx")
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions, WorkerOptions
 
 from tfattnrec.pipeline import create_pipeline, run_locally
+from tfattnrec.pipeline.provenance import Provenance
+from tfattnrec.pipeline.pusher import push
+from tfattnrec.pipeline.span_validator import validate
 from tfattnrec.pipeline.trainer import read_parts
 
 SETTINGS = FEATURES | {
@@ -77,8 +84,9 @@ def evaluator_samples(outcome):
 
 def test_defining_the_pipeline_reads_no_data(tmp_path):
     pipeline = create_pipeline(ta.Config(data="not there.csv"), str(tmp_path))
-    nodes = "ExampleGen StatisticsGen SchemaGen ExampleValidator Transform Trainer Resolver"
-    assert [node.id for node in pipeline.components] == [*nodes.split(), "Evaluator", "Pusher"]
+    nodes = "ExampleGen ServedModel SpanValidator StatisticsGen SchemaGen ExampleValidator"
+    nodes += " Transform Trainer Evaluator Pusher"
+    assert [node.id for node in pipeline.components] == nodes.split()
     assert not list(tmp_path.iterdir())
 
 
@@ -159,6 +167,66 @@ def test_the_pushed_model_answers_as_its_run_folder_does(outcome, folder, rating
     assert scores == pytest.approx(expected.tolist(), rel=1e-4)
 
 
+def test_a_repeated_run_is_cached_and_pushes_nothing(outcome, config, folder):
+    (folder / "log.csv").touch()
+    again = run_locally(config, folder / "root")
+    assert len(again.cached) == 9
+    assert (again.pushed, again.is_new, again.slices) == (outcome.pushed, False, outcome.slices)
+    assert (outcome.is_new, outcome.cached, outcome.served_slices) == (True, [], {})
+
+
+def test_only_an_export_that_loads_and_warms_up_is_pushed(outcome, tmp_path):
+    made = Provenance.read(outcome.pushed)
+    for damage in ("variables/variables.index", WARMUP_FILE):
+        broken = shutil.copytree(outcome.pushed, tmp_path / "broken", dirs_exist_ok=True)
+        (broken / damage).unlink()
+        with tf.io.TFRecordWriter(str(broken / WARMUP_FILE)) as writer:
+            if damage == WARMUP_FILE:
+                no_inputs = PredictionLog(predict_log={"request": {"model_spec": {"name": "din"}}})
+                writer.write(no_inputs.SerializeToString())
+        with pytest.raises(ta.TrainingError, match="Its export does not load"):
+            push(broken, made, tmp_path / "base")
+        assert not list((tmp_path / "base").iterdir())
+
+
+def test_in_a_bucket_the_graph_is_written_last(outcome, tmp_path):
+    version = push(outcome.pushed, Provenance.read(outcome.pushed), tmp_path, in_bucket=True)
+    assert list(tmp_path.iterdir()) == [tmp_path / "1"]
+    written = {path: path.stat().st_ctime_ns for path in version.rglob("*") if path.is_file()}
+    assert len(written) == sum(path.is_file() for path in outcome.pushed.rglob("*"))
+    assert written[version / "saved_model.pb"] == max(written.values())
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "settings", "message"),
+    [
+        ({}, {"label": None}, {"label": "auto"}, "has the label column 'rating', and this run"),
+        ({}, {"user": "session_id"}, {}, "has the user column 'user_id', and this run"),
+        ({"battery": {"kind": "categorical"}}, {}, {}, "'battery' is categorical in the served"),
+        ({"place": {"size": 4}}, {}, {}, "'place' is a vector of 4 .* reads as a vector of 3"),
+        (
+            {"price": {"column": "brand"}},
+            {},
+            {"items": "items.csv", "item_features": []},
+            "feature 'brand', which the table of items now lacks",
+        ),
+    ],
+)
+def test_a_run_is_held_to_the_served_models_columns(outcome, config, then, now, settings, message):
+    served = Provenance.read(outcome.pushed)
+    validate(served.data, served, config)
+    data = served.data.model_copy(update={"columns": served.data.columns.model_copy(update=now)})
+    features = [f.model_copy(update=then.get(f.column, {})) for f in data.features]
+    before = served.data.model_copy(update={"features": features})
+    with pytest.raises(ta.InputError, match=message):
+        validate(data, served.model_copy(update={"data": before}), config.updated(settings))
+
+
+def test_a_test_part_that_the_served_model_trained_on_is_refused(outcome, config, folder):
+    with pytest.raises(ta.InputError, match="served model was trained on events of this run's"):
+        run_locally(config.updated({"split": [0.5, 0.2, 0.3]}), folder / "root")
+
+
 @pytest.mark.slow
 def test_a_model_that_knows_nothing_is_not_pushed(outcome, folder, python):
     """It is no better than chance, and is also worse than the model being served."""
@@ -196,7 +264,6 @@ def test_a_log_without_labels_gets_the_estimators_negatives(log, tmp_path, same_
         same_samples(streamed, held)
     auc = roc_auc_score(*evaluator_samples(outcome))
     assert auc == pytest.approx(outcome.metrics["test"]["auc"], abs=1e-5)
-    assert run_locally(config, tmp_path / "root").pushed.name == "2"
 
 
 @pytest.mark.slow

@@ -161,5 +161,15 @@ def components(out: str, **settings: Any) -> None:
     click.echo(f"Wrote {len(table):,} components to {out}.", err=True)
 
 
+@main.command()
+@click.argument("base_path")
+@click.option("--to", type=int, metavar="VERSION", help="[default: the one before the newest]")
+def rollback(base_path: str, to: int | None) -> None:
+    """Make the servers of BASE_PATH go back to an earlier version."""
+    from tfattnrec.export import roll_back
+
+    click.echo(f"Rolled back to {roll_back(base_path, to)}")
+
+
 main.add_command(serve)
 main.add_command(pipeline)

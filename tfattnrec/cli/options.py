@@ -28,6 +28,7 @@ _OPTIONS = [
     click.option(
         "--slot", metavar="COLUMN", help="An impression's place on its page, for dstn's context."
     ),
+    click.option("--weight", metavar="COLUMN", help="How much each row counts."),
     *(
         click.option(flag, key, metavar=_FEATURE, multiple=True, help=f"{meaning} Repeatable.")
         for flag, key, meaning in [
@@ -42,6 +43,13 @@ _OPTIONS = [
     click.option("--users", metavar="FILE", help="A table of user features."),
     click.option("--validation", metavar="FILE", help="[default: cut from DATA by time]"),
     click.option("--test", metavar="FILE", help="[default: cut from DATA by time]"),
+    click.option(
+        "--window",
+        type=int,
+        metavar="N",
+        help="DATA has a file a day: use the newest N, and hold out the last.",
+    ),
+    click.option("--warm-start", metavar="RUN", help="Start from the weights of this run folder."),
     click.option("--task", metavar="NAME", help="For a model that has several."),
     click.option("--epochs", type=int, metavar="N", help="The most to train.  [default: 20]"),
     click.option("--batch-size", type=int, metavar="N", help="[default: by model and size of log]"),

@@ -6,7 +6,6 @@ import click
 
 from tfattnrec.cli.console import echo_figures, echo_metrics
 from tfattnrec.cli.options import to_config, training_options
-from tfattnrec.errors import TrainingError
 
 
 @click.group()
@@ -21,12 +20,14 @@ def run(root: str, **flags: Any) -> None:
     """Run it here on the log DATA, and push to DIR/serving/NAME."""
     config = to_config(**flags)
     from tfattnrec.pipeline import run_locally
+    from tfattnrec.pipeline.pusher import NotPushed
 
     outcome = run_locally(config, root)
     echo_metrics(config.model, outcome.metrics)
     click.echo()
-    echo_figures("slice", outcome.slices)
+    served = {"all, served model": outcome.served_slices["all"]} if outcome.served_slices else {}
+    echo_figures("slice", served | outcome.slices)
     click.echo(f"\nThe run folder is {outcome.run_folder}", err=True)
     if outcome.pushed is None:
-        raise TrainingError(f"The model was not pushed. {' '.join(outcome.objections)}")
-    click.echo(f"Pushed {outcome.pushed}")
+        raise NotPushed(outcome.objections)
+    click.echo(f"{'Pushed' if outcome.is_new else 'Nothing has changed since'} {outcome.pushed}")

@@ -101,6 +101,18 @@ def _one_value_each(feature: Feature, stated: pd.DataFrame) -> pd.DataFrame:
     return known
 
 
+def joined_catalogues(
+    own: Catalogue, other: Catalogue, features: Sequence[Feature], shared: Sequence[Feature]
+) -> Catalogue:
+    """`own`, then the ids that only `other` has, with its values of the `shared` features."""
+    more = ~pd.Index(other.ids, object).isin(own.id_array())
+    values = {
+        f.key: other.values(f)[more] if f in shared else missing_values(f, more.sum())
+        for f in features
+    }
+    return extended(own, Catalogue.of(other.id_array()[more], values), features)
+
+
 def extended(old: Catalogue, new: Catalogue, features: Sequence[Feature]) -> Catalogue:
     """`old` followed by `new`, which has other ids."""
     if not new.ids:

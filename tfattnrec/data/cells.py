@@ -128,6 +128,12 @@ def read_numbers(column: pd.Series) -> np.ndarray:
     return numbers
 
 
+def read_weights(column: pd.Series) -> np.ndarray:
+    weights = read_numbers(column)
+    refuse(column, ~(weights >= 0), "a weight is a number that is 0 or more")
+    return weights.astype(np.float32)
+
+
 def read_places(column: pd.Series, rule: str) -> np.ndarray:
     numbers, _ = to_numbers(column)
     whole = (np.abs(numbers) < 2**31) & (numbers == np.round(numbers))

@@ -29,7 +29,7 @@ def sort_events(
 
 def part_chunks(events: pd.DataFrame, part: int, history_length: int) -> pd.DataFrame:
     """The chunks of one part of sorted events. Training never sees the held-out parts."""
-    visible = events[events["part"] == 0] if part == 0 else events
+    visible = events[events["part"] <= 0] if part == 0 else events
     return make_chunks(visible, (visible["part"] == part).to_numpy(), history_length)
 
 

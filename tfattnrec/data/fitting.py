@@ -107,6 +107,8 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
         history_length=config.history_length,
         negatives=config.negatives,
         negative_sampling=config.negative_sampling,
+        keep_negatives=config.keep_negatives,
+        witnesses=survey.witnesses,
     )
 
 

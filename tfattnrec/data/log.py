@@ -12,6 +12,7 @@ from tfattnrec.config import AUTO, DataConfig
 from tfattnrec.data import cells, roles
 from tfattnrec.data.components import Components, find_components
 from tfattnrec.data.hashing import hash_text, mix
+from tfattnrec.data.spans import Span, Use, find_spans
 from tfattnrec.data.tables import Source, Table, open_tables
 from tfattnrec.data.times import read_times
 from tfattnrec.errors import InputError
@@ -19,6 +20,8 @@ from tfattnrec.schema import EVENT_SCOPES, Columns, Feature, Scope
 
 PARTS = ("train", "validation", "test")
 UNASSIGNED = -1
+BEFORE_WINDOW = -2
+"""In place of a part, for the events of older spans. They are only ever history."""
 ROWS_PER_TABLE = 2**40
 """An event's `row` is its table's number times this, plus its row in that table."""
 
@@ -30,6 +33,8 @@ class Log:
     tables: Sequence[Table]
     parts: Sequence[int]
     """For each table, the part that it was given as, or `UNASSIGNED` if it is to be split."""
+    span_of: Sequence[Span | None]
+    """For each table, unless it was given as a held-out part."""
     side_tables: dict[Scope, Sequence[Table]]
     columns: Columns
     features: Sequence[Feature]
@@ -48,42 +53,69 @@ class Log:
         if data is None:
             raise InputError("There is no log to train on. Give DATA, or set `data` in the config.")
         wanted = roles.wanted_names(config)
-        given = [
-            (table, part)
-            for source, part in ((data, UNASSIGNED), (validation, 1), (test, 2))
-            if source is not None
-            for table in open_tables(source, wanted)
+        if config.window and (validation is not None or test is not None):
+            raise InputError("A `window` holds out its newest span. Leave out validation and test.")
+
+        def of_spans(*uses: Use) -> list[tuple[Table, Span]]:
+            chosen = (span for span in spans if span.use in uses)
+            return [(table, span) for span in chosen for table in open_tables(span.source, wanted)]
+
+        spans = find_spans(data, config)
+        given: list[tuple[Table, int, Span | None]] = [
+            (table, UNASSIGNED, span) for table, span in of_spans("training", "held out")
         ]
-        tables, parts = zip(*given, strict=True)
+        shards = [table for table, _, _ in given]
+        for source, part in ((validation, 1), (test, 2)):
+            given += (
+                [] if source is None else [(t, part, None) for t in open_tables(source, wanted)]
+            )
+        # Older spans may lack a feature that was added since, so they have no say in the features.
+        tables = [table for table, _, _ in given]
+        older = [(table, BEFORE_WINDOW, span) for table, span in of_spans("history")]
         sides: dict[Scope, Source | None] = {"item": items, "user": users}
         side_tables: dict[Scope, Sequence[Table]] = {
             scope: open_tables(source, wanted)
             for scope, source in sides.items()
             if source is not None
         }
-        columns = roles.find_columns(tables, config)
+        columns = roles.find_columns(tables + [table for table, _, _ in older], shards, config)
         components = find_components(side_tables.get("item", ()), columns.item)
         features = roles.find_features(config, columns, tables, side_tables, components)
         if columns.label is None and config.label == AUTO:
-            used = [columns.time, *(feature.column for feature in features)]
+            used = [columns.time, columns.weight, *(feature.column for feature in features)]
             roles.check_no_label_is_overlooked(tables, used)
         if columns.label is None and config.candidate_features:
             raise InputError(
                 "Candidate features need a log with labels: a sampled negative has none."
             )
-        return cls(tables, parts, side_tables, columns, features, components)
+        if columns.has_history and columns.has_clock:
+            given += older
+        every_table, parts, spans_of = zip(*given, strict=True)
+        return cls(every_table, parts, spans_of, side_tables, columns, features, components)
+
+    @property
+    def spans(self) -> list[Span]:
+        """Oldest first."""
+        return sorted(set(filter(None, self.span_of)), key=lambda span: span.place)
+
+    @property
+    def has_window(self) -> bool:
+        return self.spans[-1].use == "held out"
 
     def read(
         self, number: int, stretch: Table | None = None
     ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """One table, or one of its `stretches`, in batches: each as it was given and as events."""
         table, columns = stretch or self.tables[number], self.columns
-        used = [columns.time, columns.slot, columns.label and columns.label.column]
+        optional: Sequence[Feature] = ()
+        if self.parts[number] == BEFORE_WINDOW:
+            columns, optional = columns.model_copy(update={"weight": None}), self.features
+        used = [columns.time, columns.slot, columns.weight, columns.label and columns.label.column]
         used += [feature.column for feature in self.features]
         for batch in table.only(
             name for name in used if isinstance(name, str) and table.find(name)
         ):
-            events = read_events(table, batch, self.columns, self.features)
+            events = read_events(table, batch, columns, self.features, optional)
             yield (
                 batch,
                 events.assign(
@@ -119,9 +151,12 @@ def read_events(
     batch: pd.DataFrame,
     columns: Columns,
     features: Sequence[Feature],
+    optional: Sequence[Feature] = (),
     labels_required: bool = True,
 ) -> pd.DataFrame:
-    """A batch with our own column names and types. An absent role gets a neutral value.
+    """A batch with our own column names and types.
+
+    An absent role gets a neutral value, and an absent feature that is `optional` is empty.
 
     Text is held as categories, so that later steps handle each distinct value only once.
     """
@@ -141,12 +176,17 @@ def read_events(
             "grade": np.int8(0),
             "page_slot": cells.read_slots(column(columns.slot)) if columns.slot else np.int8(0),
         }
+        events["sample_weight"] = (
+            cells.read_weights(column(columns.weight)) if columns.weight else np.int8(1)
+        )
         if label := columns.label:
             events["label"] = cells.read_labels(column(label.column), label, labels_required)
             events["grade"] = cells.read_grades(column(label.column), label)
         for feature in features:
             if feature.scope in EVENT_SCOPES:
-                events[feature.key] = feature_column(column(feature.column), feature)
+                absent = feature in optional and not table.find(feature.column)
+                given = pd.Series("", batch.index, object) if absent else column(feature.column)
+                events[feature.key] = feature_column(given, feature)
     return pd.DataFrame(events)
 
 

@@ -20,6 +20,7 @@ _CHUNKS_PER_READ = 256
 _HISTORY_COLUMNS = {"item": tf.string, "time": tf.int64, "label": tf.int64, "page_slot": tf.int64}
 TARGET_COLUMNS = _HISTORY_COLUMNS | {
     "user": tf.string,
+    "sample_weight": tf.float32,
     **dict.fromkeys(
         [
             "step",
@@ -54,6 +55,7 @@ def to_example(values: Mapping[str, np.ndarray]) -> bytes:
 def to_records(chunks: pd.DataFrame, features: Sequence[Feature]) -> Iterator[bytes]:
     chunks = chunks.assign(step=chunks.groupby("chunk").cumcount())
     arrays = {name: chunks[name].to_numpy() for name in TARGET_COLUMNS}
+    arrays["sample_weight"] = arrays["sample_weight"].astype(np.float32)
     arrays |= {
         _record_name(f): from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES
     }

@@ -20,13 +20,16 @@ def wanted_names(config: DataConfig) -> list[str]:
     return [name for name in given if name and name != AUTO] + list(DEFAULT_NAMES.values())
 
 
-def find_columns(log: Sequence[Table], config: DataConfig) -> Columns:
-    """A column that the user named must exist. One with a default name may be absent."""
+def find_columns(log: Sequence[Table], shards: Sequence[Table], config: DataConfig) -> Columns:
+    """A column that the user named must exist.
+
+    One with a default name may be absent, but not from only some of the `shards` of DATA.
+    """
     table = log[0]
 
     def find(role: str, name: str | None) -> str | None:
         if name == AUTO:
-            return table.find(DEFAULT_NAMES[role])
+            name = next(filter(None, (each.find(DEFAULT_NAMES[role]) for each in shards)), None)
         return name and table.require(name)
 
     item = table.require(config.item)
@@ -49,6 +52,7 @@ def find_columns(log: Sequence[Table], config: DataConfig) -> Columns:
         clock=clock_of(log, time) if time else Clock(),
         positional=positional,
         slot=config.slot and table.require(config.slot),
+        weight=config.weight and table.require(config.weight),
     )
     if columns.slot and not (columns.has_history and label):
         raise InputError(
@@ -107,7 +111,7 @@ def find_features(
                     f"Neither {side[0].name} nor the log has a column {setting.name!r}. "
                     + suggest(setting.name, known)
                 )
-            column = tables[0].require(setting.name)
+            column, *_ = (table.require(setting.name) for table in tables)
             features.append(Declared(column, scope, setting.type, setting.width, tuple(tables)))
     typed = with_types(features) + ([components.feature] if components else [])
     _check_distinct(typed, columns)

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,19 @@ from tfattnrec.data.threads import in_one_thread
 from tfattnrec.errors import InputError
 from tfattnrec.schema import EVENT_SCOPES, Schema
 
-Batch = tuple[dict[str, Any], np.ndarray]
+Batch = tuple[Any, ...]
+"""The inputs, the labels and, if the log has them, the samples' weights."""
 Stream = Callable[[np.random.Generator | None], Iterator[pd.DataFrame]]
 """Gives frames of whole chunks, a block at a time, in a random order if given a generator."""
 S = TypeVar("S", bound="Samples")
+
+
+class _Outline(NamedTuple):
+    counts: np.ndarray
+    weights: np.ndarray
+    """Both have the sum over the non-clicks, and then that over the clicks."""
+    only_block: Block | None
+    """It then stays in memory."""
 
 
 class Samples:
@@ -43,6 +52,7 @@ class Samples:
         self.schema, self.training, self.seed = schema, training, seed
         self._stream = (lambda rng: iter([chunks])) if isinstance(chunks, pd.DataFrame) else chunks
         self._share = 1.0
+        self._kept_negatives = schema.keep_negatives if training else 1.0
         self._epochs = itertools.count()
         self._encoder = encoder or Encoder(schema, schema.of(*EVENT_SCOPES))
 
@@ -59,17 +69,29 @@ class Samples:
         """About `size` of the samples, and always the same ones, or all if there are no more."""
         if size >= len(self):
             return self
-        fewer = type(self)(
-            self.schema, self._stream, training=self.training, seed=self.seed, encoder=self._encoder
-        )
+        fewer = self.with_schema(self.schema, self._encoder)
         fewer._share = size / len(self)
         return fewer
 
+    def with_schema(self: S, schema: Schema, encoder: Encoder | None = None) -> S:
+        """The same events, encoded by another schema."""
+        return type(self)(
+            schema, self._stream, training=self.training, seed=self.seed, encoder=encoder
+        )
+
     def __len__(self) -> int:
-        return self._outline[0]
+        """Of one pass, which may leave some non-clicks out."""
+        non_clicks, clicks = self._outline.counts
+        return int(clicks + math.floor(non_clicks * self._kept_negatives))
+
+    @property
+    def click_weight(self) -> float:
+        """The mean weight of a click, over that of a non-click."""
+        non_click, click = self._outline.weights / self._outline.counts
+        return click / non_click
 
     def dataset(self, batch_size: int, shuffle: bool | None = None) -> tf.data.Dataset:
-        """Batches of `(inputs, labels)` for `fit`, `evaluate` and `predict`.
+        """Batches of `(inputs, labels)`, with any weights, for `fit`, `evaluate` and `predict`.
 
         The training part gets a new order and new negatives on every pass. The other parts are
         always the same. They keep the order of the log's rows within each block, and a log of up
@@ -95,11 +117,11 @@ class Samples:
         """One pass as NumPy arrays. Only the last batch may be short."""
         rng = np.random.default_rng([self.seed, epoch]) if shuffle else None
         unfinished: Batch | None = None
-        for block in self.blocks(rng):
-            targets = rng.permutation(np.sort(block.targets)) if rng else block.targets
+        for block, targets in self._down_sampled(self.blocks(rng), epoch):
+            targets = rng.permutation(np.sort(targets)) if rng else targets
             while len(targets):
                 room = batch_size - (len(unfinished[1]) if unfinished else 0)
-                batch, targets = self.cut(block, targets[:room], epoch), targets[room:]
+                batch, targets = self._batch(block, targets[:room], epoch), targets[room:]
                 if unfinished:
                     batch = tf.nest.map_structure(_stack, unfinished, batch)
                 unfinished = batch if len(batch[1]) < batch_size else None
@@ -109,17 +131,46 @@ class Samples:
             yield unfinished
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
-        if only_block := self._outline[1]:
+        if only_block := self._outline.only_block:
             return iter([only_block])
         return in_one_thread(map(self._encode, self._stream(rng)))
 
+    def _batch(self, block: Block, targets: np.ndarray, epoch: int) -> Batch:
+        batch = self.cut(block, targets, epoch)
+        if not self.schema.columns.weight:
+            return batch
+        # With a mean of 1, the unit of the weights does not change how much a penalty counts.
+        mean = self._outline.weights.sum() / self._outline.counts.sum()
+        return (*batch, (block.column("sample_weight", targets) / mean).astype(np.float32))
+
+    def _down_sampled(
+        self, blocks: Iterator[Block], epoch: int
+    ) -> Iterator[tuple[Block, np.ndarray]]:
+        """Each epoch draws other non-clicks, but just as many, however the blocks fall."""
+        rng, seen, kept = np.random.default_rng([self.seed, epoch, 1]), 0, 0
+        for block in blocks:
+            targets = block.targets
+            if self._kept_negatives < 1:
+                non_clicks = np.flatnonzero(block.labels[targets] == 0)
+                seen += len(non_clicks)
+                due = math.floor(seen * self._kept_negatives) - kept
+                targets, kept = np.delete(targets, rng.permutation(non_clicks)[due:]), kept + due
+            yield block, targets
+
     @cached_property
-    def _outline(self) -> tuple[int, Block | None]:
-        """The number of samples, and the block if it is the only one, which then stays cached."""
-        sizes, block = [], None
+    def _outline(self) -> _Outline:
+        counts, weights, blocks, block = np.zeros(2, np.int64), np.zeros(2), 0, None
         for block in map(self._encode, self._stream(None)):
-            sizes.append(len(block.targets))
-        return sum(sizes), block if len(sizes) == 1 else None
+            clicked = block.labels[block.targets] == 1
+            counts += np.bincount(clicked, minlength=2)
+            weights += np.bincount(clicked, block.column("sample_weight", block.targets), 2)
+            blocks += 1
+        if (counts.astype(bool) > weights.astype(bool)).any():
+            raise InputError(
+                f"Column {self.schema.columns.weight!r} gives the weight 0 to all the "
+                f"{'non-clicks' if weights[1] else 'clicks'} of one part of the log."
+            )
+        return _Outline(counts, weights, block if blocks == 1 else None)
 
     def _encode(self, chunks: pd.DataFrame) -> Block:
         schema, encoder = self.schema, self._encoder

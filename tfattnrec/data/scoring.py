@@ -11,12 +11,12 @@ from tfattnrec.config import DataConfig
 from tfattnrec.data.catalogues import CatalogueBuilder, extended
 from tfattnrec.data.cells import UNLABELLED, parse_label, read_ids
 from tfattnrec.data.chunks import make_chunks, sort_events
-from tfattnrec.data.log import as_column, groups_of, missing_values, read_events
+from tfattnrec.data.log import groups_of, read_events
 from tfattnrec.data.roles import clock_of
 from tfattnrec.data.tables import Source, Table, open_tables
 from tfattnrec.data.times import NOW
 from tfattnrec.errors import InputError
-from tfattnrec.schema import EVENT_SCOPES, Clock, Columns, Feature, Schema, Scope
+from tfattnrec.schema import Clock, Columns, Feature, Schema, Scope
 
 log = logging.getLogger(__name__)
 
@@ -88,8 +88,10 @@ def read_rows(
 
 
 def _renamed(columns: Columns, names: Mapping[str, str]) -> Columns:
-    DataConfig.parse(names)
-    changes = {role: names[role] for role in ("user", "item", "time") if role in names}
+    checked = DataConfig.parse(names)
+    changes = {
+        role: getattr(checked, role) for role in ("user", "item", "time", "weight") if role in names
+    }
     if "slot" in names and columns.slot:
         changes["slot"] = names["slot"]
     if "session" in names:
@@ -143,10 +145,10 @@ def _events(
     needed: Sequence[Feature],
     labels_required: bool = False,
 ) -> pd.DataFrame:
-    features = schema.of(*EVENT_SCOPES)
-    present = [f for f in features if f in needed or table.find(f.column)]
-    absent = {f.key: as_column(missing_values(f, len(batch))) for f in features if f not in present}
-    return read_events(table, batch, columns, present, labels_required).assign(**absent)
+    """Only rows that are to be measured need their weights."""
+    optional = [feature for feature in schema.features if feature not in needed]
+    columns = columns if labels_required else columns.model_copy(update={"weight": None})
+    return read_events(table, batch, columns, schema.features, optional, labels_required)
 
 
 def _without(past: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:

@@ -13,17 +13,21 @@ from tfattnrec.data import leave_one_out
 from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.leave_one_out import Cuts
-from tfattnrec.data.log import PARTS, ROWS_PER_TABLE, UNASSIGNED, Log, groups_of
+from tfattnrec.data.log import BEFORE_WINDOW, PARTS, ROWS_PER_TABLE, UNASSIGNED, Log, groups_of
 from tfattnrec.data.moments import Moments
+from tfattnrec.data.spans import SpanTotals
 from tfattnrec.data.tallies import ByGroup, Tally, find
 from tfattnrec.data.threads import one_ahead
+from tfattnrec.data.witnesses import WITNESSES, EventKeys, LowestKeys, by_part
 from tfattnrec.errors import InputError
-from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope
+from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope, Witnesses
 
 logger = logging.getLogger(__name__)
 
 PERIODS = 256
 """Training events are cut into this many periods, so that counts can be taken as of each."""
+
+_FOR_PLACING = ["group", "row", "item", "time", "part"]
 
 
 class Survey(Frozen):
@@ -44,7 +48,11 @@ class Survey(Frozen):
     """For a log with positions, the first row of each session."""
     cuts: Cuts | None = Field(repr=False)
     """For leave-one-out, each user's held-out clicks."""
-    seed: int
+    seed: int | None
+    """What a log without times is split by. With None, it is split in the order of its rows."""
+    older_events: int
+    """Those of the spans before the window."""
+    witnesses: Witnesses = Witnesses()
 
     def describe(self) -> str:
         users = f"{len(self.users.ids):,} users and " if self.columns.user else ""
@@ -54,6 +62,8 @@ class Survey(Frozen):
             f"{self.split}: {training:,} for training, "
             f"{validation:,} for validation, {test:,} for testing."
         ]
+        if self.older_events:
+            lines.append(f"Histories reach back over {self.older_events:,} older events.")
         ids = (self.columns.user, self.columns.item)
         if features := [f"{f.column}:{f.kind}" for f in self.features if f.column not in ids]:
             lines.append(f"Features: {', '.join(features)}.")
@@ -109,6 +119,9 @@ def survey(
     sessions = ByGroup()
     moments: dict[int, Moments] = defaultdict(Moments)
     overlap = _OverlapCheck()
+    seed = None if log.has_window else config.seed
+    spans = SpanTotals(log.spans)
+    keys_of, lowest = EventKeys(log.columns), LowestKeys(WITNESSES)
     held_out_first = sorted(range(len(log.tables)), key=lambda number: -log.parts[number])
     batches = ((number, *each) for number in held_out_first for each in log.read(number))
     for number, batch, events in one_ahead(batches):
@@ -116,22 +129,32 @@ def survey(
         for scope, builder in builders.items():
             builder.add(table, batch, events[scope].array)
         group = grouped(events, log.columns)["group"].to_numpy()
+        if span := log.span_of[number]:
+            spans.add(span, events)
+        keep(events)
+        if log.parts[number] == BEFORE_WINDOW:
+            continue
         if log.columns.positional:
             sessions = sessions.with_new(group, events["row"].to_numpy())
-        elif log.columns.has_history and len(set(log.parts)) > 1:
+        elif log.columns.has_history and max(log.parts) > 0:
             overlap.add(table.name, log.parts[number], events, group)
-        order = _orders(events, group, log.columns, sessions, config.seed)
+        order = _orders(events, group, log.columns, sessions, seed)
         order = order + leave_one_out.offsets(events, group, cuts)
         moments[log.parts[number]].add(order, events["label"].to_numpy())
-        keep(events)
+        lowest.add(events[_FOR_PLACING], keys_of(events))
+    if log.has_window:
+        spans.check(log.columns)
     for number, part in enumerate(log.parts):
-        if part not in moments:
+        if part not in (*moments, BEFORE_WINDOW):
             raise InputError(f"{log.tables[number].name} has a header but no rows.")
     catalogues = {scope: builder.build() for scope, builder in builders.items()}
 
     counts = {part: each.counts() for part, each in moments.items()}
     to_split, length = counts[UNASSIGNED]["events"], moments[UNASSIGNED].length
-    if isinstance(config.split, tuple):
+    if log.has_window:
+        held_out = spans.events("held out") / to_split.sum()
+        cutoffs = _quantiles(to_split, length, 1 - held_out * np.array([1, 0.5]), distinct=True)
+    elif isinstance(config.split, tuple):
         ends = _part_ends(config.split, log.parts, to_split.sum(), config.max_validation)
         cutoffs = _quantiles(to_split, length, ends, distinct=True)
     else:
@@ -141,8 +164,7 @@ def survey(
     parts = np.where(given == UNASSIGNED, np.searchsorted(cutoffs, order, side="right"), given)
     totals = every.groupby(parts).sum().reindex(range(len(PARTS)), fill_value=0)
     _check_parts(totals, log, by_last_clicks=bool(cuts))
-    is_clock = log.columns.time and not log.columns.positional
-    if is_clock and not cuts and order[parts > 0].min() < order[parts == 0].max():
+    if log.columns.has_clock and not cuts and order[parts > 0].min() < order[parts == 0].max():
         logger.warning(
             "Some held-out events are older than some training events. The model learns from "
             "their future, so its metrics will be better than in production."
@@ -150,7 +172,7 @@ def survey(
 
     training = to_split[to_split.index < cutoffs[0]]
     periods = _quantiles(training, length, np.arange(1, PERIODS) / PERIODS)
-    return Survey(
+    surveyed = Survey(
         columns=log.columns,
         features=tuple(log.features),
         users=catalogues.get("user", Catalogue()),
@@ -161,11 +183,16 @@ def survey(
         periods=tuple(sorted(set(periods))),
         session_orders=sessions,
         cuts=cuts,
-        seed=config.seed,
+        seed=seed,
+        older_events=spans.events("history"),
     )
+    return surveyed.model_copy(update={"witnesses": by_part(surveyed.place(lowest.events))})
 
 
 def _in_words(log: Log, by_last_clicks: bool) -> str:
+    if log.has_window:
+        held_out = [span.name for span in log.spans if span.use == "held out"]
+        return f"by span, with {' and '.join(held_out)} held out"
     given = [name for part, name in enumerate(PARTS) if part in log.parts]
     if len(given) == 2:
         return "as given"
@@ -194,14 +221,15 @@ class _OverlapCheck:
 
 
 def _orders(
-    events: pd.DataFrame, groups: np.ndarray, columns: Columns, sessions: ByGroup, seed: int
+    events: pd.DataFrame, groups: np.ndarray, columns: Columns, sessions: ByGroup, seed: int | None
 ) -> np.ndarray:
     """What the log is split by: the time, else the session's place in the file, else chance."""
     if columns.positional:
         return sessions.at(groups)
     if columns.time:
         return events["time"].to_numpy()
-    return mix(events["row"].to_numpy(), seed) % 2**20
+    rows = events["row"].to_numpy()
+    return rows if seed is None else mix(rows, seed) % 2**20
 
 
 def _part_ends(
@@ -237,7 +265,8 @@ def _quantiles(
 
 
 def _check_parts(totals: pd.DataFrame, log: Log, by_last_clicks: bool) -> None:
-    columns, name = log.columns, log.tables[0].name
+    columns = log.columns
+    name = "The window" if log.has_window else log.tables[0].name
     if columns.label and totals["clicks"].sum() in (0, totals["events"].sum()):
         raise InputError(
             f"{name}: column {columns.label.column!r} gives the label "

@@ -199,23 +199,32 @@ def open_tables(source: Source, wanted: Sequence[str]) -> list[Table]:
     """The tables in a DataFrame, a file, a folder or a glob. `wanted` helps to find headers."""
     if isinstance(source, pd.DataFrame):
         return [FrameTable(source)]
+    return [
+        ParquetTable(path)
+        if path.suffix.lower() in (".parquet", ".pq")
+        else TextTable(path, wanted)
+        for path in find_files(source)
+    ]
+
+
+def find_files(source: PathLike) -> list[Path]:
     path = local_path(source)
     if path.is_dir():
         paths = [
             file
             for file in path.rglob("*")
-            if file.is_file() and not any(part[0] in "._" for part in file.relative_to(path).parts)
+            if file.is_file() and not any(map(is_hidden, file.relative_to(path).parts))
         ]
     else:
         paths = [path] if path.exists() else [Path(match) for match in glob.glob(str(path))]
     if not paths:
         raise InputError(f"There is no file at {source}.")
-    return [
-        ParquetTable(path)
-        if path.suffix.lower() in (".parquet", ".pq")
-        else TextTable(path, wanted)
-        for path in sorted(paths)
-    ]
+    return sorted(paths)
+
+
+def is_hidden(name: str) -> bool:
+    """As are Spark's _SUCCESS, and files that are still being written."""
+    return name[0] in "._"
 
 
 def _find_header(lines: list[str], wanted: Iterable[str]) -> tuple[int, str, list[str]]:

@@ -1,4 +1,4 @@
-"""Adding a version to a folder that a server watches.
+"""Adding a version to a folder that a server watches, and taking one back.
 
 TensorFlow Serving loads any numbered folder the moment that it sees it, whole or not. So a
 version is written under another name, and then renamed.
@@ -7,8 +7,10 @@ version is written under another name, and then renamed.
 import shutil
 from pathlib import Path
 
+from tfattnrec.errors import InputError
 from tfattnrec.export.saved_model import write_saved_model
-from tfattnrec.folders import PathLike, commit_version, local_path, staging
+from tfattnrec.folders import ROLLED_BACK, PathLike, commit_version, local_path, staging, versions
+from tfattnrec.serving.servable import Servable
 from tfattnrec.tasks import Recommender
 
 
@@ -24,3 +26,32 @@ def publish_copy(saved_model: PathLike, base_path: PathLike) -> Path:
     with staging(local_path(base_path)) as stage:
         shutil.copytree(saved_model, stage, dirs_exist_ok=True)
         return commit_version(stage)
+
+
+def roll_back(base_path: PathLike, to: int | None = None) -> Path:
+    """Have servers go back to the version before the newest, or to `to`, and return its folder.
+
+    Newer versions are renamed, not deleted. Nothing changes unless the older one loads.
+    """
+    found = versions(local_path(base_path))
+    older = sorted(found)[:-1]
+    if not older:
+        raise InputError(f"{base_path} holds no earlier version to go back to.")
+    to = older[-1] if to is None else to
+    if to not in older:
+        raise InputError(f"{base_path} can go back to {', '.join(map(str, older))}, but not {to}.")
+    if problem := check_loads(found[to]):
+        raise InputError(f"Nothing was rolled back, as version {to} {problem}")
+    # The newest goes last, so that a server never stops at a version in between.
+    for number in (number for number in sorted(found) if number > to):
+        found[number].rename(found[number].with_name(f"{number}{ROLLED_BACK}"))
+    return found[to]
+
+
+def check_loads(export: Path) -> str | None:
+    """What goes wrong, if anything, when a server loads it and replays its warm-up requests."""
+    try:
+        Servable(export)
+    except Exception as error:  # TensorFlow has no one class for a damaged SavedModel.
+        return f"does not load: {str(error).strip().splitlines()[0]}"
+    return None

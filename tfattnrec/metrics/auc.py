@@ -9,22 +9,31 @@ from tfattnrec.backend import keras, serializable, tf
 from tfattnrec.metrics.histogram import HistogramMetric
 
 
-def group_auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None) -> float:
+def group_auc(
+    labels: np.ndarray,
+    scores: np.ndarray,
+    groups: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+) -> float:
     """The exact AUC within each group, averaged with the groups' sizes as weights.
 
     Ties count half. Groups with one class are left out; if all are, the result is NaN.
-    Without `groups` this is the plain AUC.
+    Without `groups` this is the plain AUC. A row of weight 2 counts as two rows.
     """
     positive = np.asarray(labels) > 0
     groups = np.zeros(len(positive), np.int64) if groups is None else pd.factorize(groups)[0]
     # One whole number orders the rows by group and then by score.
     keys = groups * len(groups) + np.unique(scores, return_inverse=True)[1]
-    negatives, positives = np.sort(keys[~positive]), np.sort(keys[positive])
-    owners, size = positives // len(groups), np.bincount(groups)
-    beaten = sum(np.searchsorted(negatives, positives, side) for side in ("left", "right")) / 2
-    wins = np.bincount(owners, beaten - np.searchsorted(negatives, owners * len(groups)), len(size))
-    clicks = np.bincount(owners, minlength=len(size))
-    pairs = clicks * (size - clicks)
+    keys, tie = np.unique(keys, return_inverse=True)
+    weights = np.ones(len(tie)) if weights is None else weights
+    positives, negatives = (
+        np.bincount(tie, weights * is_kind) for is_kind in (positive, ~positive)
+    )
+    owners = keys // len(groups)
+    clicks, non_clicks = np.bincount(owners, positives), np.bincount(owners, negatives)
+    beaten = negatives.cumsum() - negatives / 2 - (non_clicks.cumsum() - non_clicks)[owners]
+    wins = np.bincount(owners, positives * beaten)
+    size, pairs = clicks + non_clicks, clicks * non_clicks
     mixed = pairs > 0
     if not mixed.any() or np.isnan(scores).any():
         return float("nan")
@@ -66,8 +75,14 @@ class GroupAUC(keras.metrics.Metric):
         super().__init__(name=name, **kwargs)
         self._rows = _Rows()
 
-    def update_state(self, y_true: tf.Tensor, y_pred: tf.Tensor, groups: tf.Tensor) -> None:
-        tf.numpy_function(self._rows.add, [y_true, y_pred, groups], [])
+    def update_state(
+        self,
+        y_true: tf.Tensor,
+        y_pred: tf.Tensor,
+        groups: tf.Tensor,
+        sample_weight: tf.Tensor = 1.0,
+    ) -> None:
+        tf.numpy_function(self._rows.add, [y_true, y_pred, groups, sample_weight], [])
 
     def result(self) -> tf.Tensor:
         return tf.numpy_function(self._rows.auc, [], tf.float64)
@@ -82,9 +97,9 @@ class _Rows:
     def __init__(self) -> None:
         self.batches: list[tuple[np.ndarray, ...]] = []
 
-    def add(self, labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> None:
-        per_score = np.repeat(groups, scores.size // max(1, groups.size))
-        self.batches.append((labels.flatten(), scores.flatten(), per_score))
+    def add(self, labels: np.ndarray, scores: np.ndarray, *per_row: np.ndarray) -> None:
+        per_score = (np.repeat(each, scores.size // max(1, each.size)) for each in per_row)
+        self.batches.append((labels.flatten(), scores.flatten(), *per_score))
 
     def auc(self) -> np.float64:
         if not self.batches:

@@ -5,13 +5,16 @@ import os
 from collections.abc import Sequence
 
 from tfx import v1 as tfx
-from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 
-from tfattnrec.config import Config
-from tfattnrec.models import unique_name
-from tfattnrec.pipeline.evaluator import eval_config
-from tfattnrec.pipeline.example_gen import ExampleGen
-from tfattnrec.pipeline.pusher import PublishingExecutor
+from tfattnrec.config import PATH_KEYS, Config, DataConfig
+from tfattnrec.pipeline.caching import NeverCached, digest, source_digest
+from tfattnrec.pipeline.evaluator import EvaluatorExecutor, eval_config
+from tfattnrec.pipeline.example_gen import ExampleGen, InputFiles
+from tfattnrec.pipeline.locations import pipeline_name, serving_base
+from tfattnrec.pipeline.pusher import Pusher
+from tfattnrec.pipeline.served import ServedModel, ServedVersion
+from tfattnrec.pipeline.span_validator import SpanValidator
 from tfattnrec.training import model_class
 
 LOCAL_RUNNER = "FnApiRunner"
@@ -26,11 +29,27 @@ def create_pipeline(
     Artifacts go to `root/artifacts/NAME`, metadata to `root/metadata.sqlite`, and a model that
     passes evaluation to `root/serving/NAME/<version>`. `data` takes the place of the config's.
     """
-    name = unique_name(model_class(config))
-    settings = config.model_dump_json()
-    example_gen = ExampleGen(config=settings, data=data or config.data or "")
+    name, base, settings = pipeline_name(config), serving_base(config, root), config.pipeline
+    # A node is given only the settings that it reads, so a change in others leaves it cached.
+    reading = config.model_dump_json(
+        include={*DataConfig.model_fields, *PATH_KEYS, "model", "task"}
+    )
+    training = config.model_dump_json(exclude={"pipeline"})
+    judging = config.model_dump_json(exclude={"pipeline": {"kubeflow", "beam_args"}})
+    code = source_digest(model_class(config))
+
+    example_gen = ExampleGen(config=reading, data=data or config.data or "")
     examples = example_gen.outputs["examples"]
+    served = ServedModel(
+        examples=examples,
+        training=digest(training, code),
+        base="" if settings.afresh else base,
+    )
+    span_validator = SpanValidator(
+        examples=examples, served=served.outputs["model"], config=judging
+    )
     statistics_gen = tfx.components.StatisticsGen(examples=examples)
+    statistics_gen.add_upstream_node(span_validator)
     statistics = statistics_gen.outputs["statistics"]
     schema_gen = tfx.components.SchemaGen(statistics=statistics, infer_feature_shape=False)
     schema = schema_gen.outputs["schema"]
@@ -48,35 +67,32 @@ def create_pipeline(
         examples=examples,
         schema=schema,
         transform_graph=transform.outputs["transform_graph"],
+        base_model=served.outputs["model"] if settings.warm_start else None,
         run_fn="tfattnrec.pipeline.trainer.run_fn",
         train_args=tfx.proto.TrainArgs(splits=["train"]),
         eval_args=tfx.proto.EvalArgs(splits=["validation"]),
-        custom_config={"config": settings},
+        custom_config={"config": training, "code": code},
     )
     trainer.add_upstream_node(validator)
-    resolver = tfx.dsl.Resolver(
-        strategy_class=tfx.dsl.experimental.LatestBlessedModelStrategy,
-        model=tfx.dsl.Channel(type=tfx.types.standard_artifacts.Model),
-        model_blessing=tfx.dsl.Channel(type=tfx.types.standard_artifacts.ModelBlessing),
-    ).with_id("Resolver")
-    resolver.add_upstream_node(trainer)
     evaluator = tfx.components.Evaluator(
         examples=example_gen.outputs["samples"],
         example_splits=["test"],
         model=trainer.outputs["model"],
-        baseline_model=resolver.outputs["model"],
+        baseline_model=served.outputs["model"],
         eval_config=eval_config(config),
         module_path="tfattnrec.pipeline.tfma_batches",
     )
-    serving = tfx.proto.PushDestination.Filesystem(
-        base_directory=os.path.join(root, "serving", name)
+    evaluator.executor_spec = BeamExecutorSpec(EvaluatorExecutor)
+    pusher = Pusher(
+        **{key: trainer.outputs[key] for key in ("model", "model_run")},
+        **{key: evaluator.outputs[key] for key in ("blessing", "evaluation")},
+        examples=examples,
+        served=served.outputs["model"],
+        config=judging,
+        base=base,
     )
-    pusher = tfx.components.Pusher(
-        model=trainer.outputs["model"],
-        model_blessing=evaluator.outputs["blessing"],
-        push_destination=tfx.proto.PushDestination(filesystem=serving),
-    )
-    pusher.executor_spec = ExecutorClassSpec(PublishingExecutor)
+    example_gen.driver_class, served.driver_class = InputFiles, ServedVersion
+    pusher.driver_class = NeverCached
     return tfx.dsl.Pipeline(
         pipeline_name=name,
         pipeline_root=os.path.join(root, "artifacts", name),
@@ -85,16 +101,18 @@ def create_pipeline(
         ),
         components=[
             example_gen,
+            served,
+            span_validator,
             statistics_gen,
             schema_gen,
             validator,
             transform,
             trainer,
-            resolver,
             evaluator,
             pusher,
         ],
-        beam_pipeline_args=_with_defaults(config.pipeline.beam_args),
+        enable_cache=settings.cache,
+        beam_pipeline_args=_with_defaults(settings.beam_args),
     )
 
 

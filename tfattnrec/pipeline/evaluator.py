@@ -6,9 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 import tensorflow_model_analysis as tfma
+from tfx.components.evaluator import executor
 
 from tfattnrec.config import Config
 from tfattnrec.pipeline import tfma_metrics
+from tfattnrec.pipeline.served import export_in
 from tfattnrec.pipeline.tfma_metrics import ABOVE_CHANCE, SAMPLES
 from tfattnrec.tasks import get_task
 from tfattnrec.training import model_class
@@ -18,6 +20,14 @@ MIN_STANDARD_ERRORS = 2.5
 
 _HISTORY_SLICES = {0: "0", 1: "1 to 9", 10: "10 to 49", 50: "50 or more"}
 _SLICES = {"sample_history": "history of {}", "sample_user": "{} user"}
+
+
+class EvaluatorExecutor(executor.Executor):
+    """TFX's own, for a baseline artifact that is empty while nothing is served."""
+
+    def Do(self, input_dict: dict[str, Any], *others: Any) -> None:
+        served = [model for model in input_dict["baseline_model"] if export_in(model).exists()]
+        super().Do(input_dict | {"baseline_model": served}, *others)
 
 
 @dataclass(frozen=True)
@@ -91,8 +101,10 @@ def eval_config(config: Config) -> tfma.EvalConfig:
     )
 
 
-def read_slices(evaluation: str, config: Config) -> dict[str, dict[str, float | None]]:
-    """The new model's figures on all test samples, and on each slice."""
+def read_slices(
+    evaluation: str, config: Config, of_served: bool = False
+) -> dict[str, dict[str, float | None]]:
+    """The new model's figures on all test samples and on each slice, or the served one's if any."""
     slices, gate = {}, gate_of(config)
     for entry in tfma.load_metrics(evaluation):
         keys = entry.slice_key.single_slice_keys
@@ -100,8 +112,10 @@ def read_slices(evaluation: str, config: Config) -> dict[str, dict[str, float | 
         values = {
             pair.key.name: pair.value.double_value.value
             for pair in entry.metric_keys_and_values
-            if pair.key.model_name != tfma.BASELINE_KEY and not pair.key.is_diff
+            if (pair.key.model_name == tfma.BASELINE_KEY) == of_served and not pair.key.is_diff
         }
+        if not values:
+            continue
         figures: dict[str, Any] = {"samples": int(values[SAMPLES])}
         figures |= {figure: values[metric] for figure, metric in gate.figures.items()}
         if figures.get("click_rate") in (0, 1):
@@ -110,9 +124,10 @@ def read_slices(evaluation: str, config: Config) -> dict[str, dict[str, float | 
     return dict(sorted(slices.items()))
 
 
-def read_objections(evaluation: str, overall: dict[str, Any], config: Config) -> list[str]:
-    """A sentence for each reason not to push the model, whose figures are `overall`."""
+def read_objections(evaluation: str, config: Config) -> list[str]:
+    """A sentence for each reason not to push the model."""
     gate = gate_of(config)
+    overall: dict[str, Any] = read_slices(evaluation, config)["all"]
     least, largest_drop = _limits(config, gate)
     opening = f"Its test {gate.decides.upper()} of {overall[gate.decides]:.4f} is"
     result = tfma.load_validation_result(evaluation)

@@ -19,11 +19,16 @@ from tfattnrec.data.buckets import bucket_count, scatter
 from tfattnrec.data.chunks import part_chunks, sort_events
 from tfattnrec.data.log import PARTS, Log, from_column
 from tfattnrec.data.negatives import NegativeSampler
+from tfattnrec.data.profiles import Profiler
 from tfattnrec.data.records import to_example, to_records
+from tfattnrec.data.spans import find_spans
 from tfattnrec.data.spill import joined
 from tfattnrec.data.survey import Survey, grouped, survey
-from tfattnrec.data.tables import Table
+from tfattnrec.data.tables import Table, find_files
+from tfattnrec.pipeline.caching import Execution, Fingerprint, digest, package_digest
 from tfattnrec.pipeline.evaluator import slice_features
+from tfattnrec.pipeline.locations import mounted
+from tfattnrec.pipeline.provenance import DataSummary
 from tfattnrec.schema import EVENT_SCOPES, FIRST_ID
 from tfattnrec.tasks import get_task
 from tfattnrec.tasks.candidates.samples import raw_samples
@@ -33,6 +38,7 @@ log = logging.getLogger(__name__)
 
 SURVEY_FILE = "survey.json"
 """Beside the splits of `examples`. It holds the catalogues, and so the side tables."""
+_SUMMARY_FILE = "summary.json"
 
 
 @tfx.dsl.components.component(use_beam=True)
@@ -43,15 +49,25 @@ def ExampleGen(
     samples: tfx.dsl.components.OutputArtifact[Examples],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    settings = Config.model_validate_json(config).updated({"data": data or None})
+    settings = _settings(config, data)
     event_log = Log.open(config=settings, **{key: getattr(settings, key) for key in PATH_KEYS})
     model = model_class(settings)
     model.check_columns(event_log.columns)
     get_task(model.task_name).check(event_log.columns, settings)
-    surveyed = survey(event_log, settings)
+    profiler = Profiler(event_log)
+    surveyed = survey(event_log, settings, keep=profiler.add)
     log.info("%s", textwrap.indent(surveyed.describe(), "  "))
-    with tfx.dsl.io.fileio.open(os.path.join(examples.uri, SURVEY_FILE), "wb") as file:
-        file.write(surveyed.model_dump_json().encode())
+    summary = DataSummary(
+        columns=surveyed.columns,
+        features=surveyed.features,
+        spans=profiler.profiles(surveyed),
+        witnesses=surveyed.witnesses,
+        newest_time=profiler.newest_time,
+        late_time=profiler.late_time,
+    )
+    mounted(examples.uri).mkdir(parents=True, exist_ok=True)
+    for name, content in ((SURVEY_FILE, surveyed), (_SUMMARY_FILE, summary)):
+        (mounted(examples.uri) / name).write_text(content.model_dump_json(), encoding="utf-8")
     examples.split_names, samples.split_names = json.dumps(PARTS), json.dumps(["test"])
 
     job = _Job(settings, event_log, surveyed)
@@ -76,6 +92,26 @@ def ExampleGen(
         raw | "WriteSamples" >> _write(samples, "test")
 
 
+class InputFiles(Fingerprint):
+    """By their contents, so a day that is written again counts as new only if it differs."""
+
+    def of(self, execution: Execution) -> str:
+        config = _settings(*(execution.exec_properties[key] for key in ("config", "data")))
+        sources = [span.source for span in find_spans(config.data, config)] if config.data else []
+        sources += filter(None, (getattr(config, key) for key in PATH_KEYS if key != "data"))
+        return digest(package_digest(), *(file for each in sources for file in find_files(each)))
+
+
+def summary_of(examples: Examples) -> DataSummary:
+    return DataSummary.model_validate_json((mounted(examples.uri) / _SUMMARY_FILE).read_bytes())
+
+
+def _settings(config: str, data: str) -> Config:
+    settings = Config.model_validate_json(config).updated({"data": data or None})
+    paths = {key: getattr(settings, key) for key in PATH_KEYS}
+    return settings.updated({key: mounted(path) for key, path in paths.items() if path})
+
+
 class _Job:
     """The steps that Beam runs. Each takes or gives the events of one bucket of users."""
 
@@ -87,7 +123,8 @@ class _Job:
     def read(self, table: int, stretch: Table) -> Iterator[tuple[int, pd.DataFrame]]:
         for _, events in self._log.read(table, stretch):
             events = grouped(events, self._log.columns)
-            yield from scatter(events, bucket_count(sum(self._survey.sizes)))
+            total = sum(self._survey.sizes) + self._survey.older_events
+            yield from scatter(events, bucket_count(total))
 
     def sort(self, bucket: int, batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
         events = self._survey.place(joined(list(batches)))

@@ -1,12 +1,20 @@
 """Running a pipeline one node at a time, whether in one process or each in a task of its own."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from tfx import v1 as tfx
 from tfx.dsl.compiler import compiler, constants
 from tfx.orchestration import metadata
 from tfx.orchestration.local import runner_utils
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
+from tfx.orchestration.portable.mlmd import execution_lib
+
+
+class Step(NamedTuple):
+    outputs: dict[str, Path]
+    """The folder of each."""
+    cached: bool
 
 
 class Run:
@@ -28,8 +36,8 @@ class Run:
         """In an order in which they can run."""
         return list(self._nodes)
 
-    def launch(self, node: str) -> dict[str, Path]:
-        """Run a node whose upstream nodes are done, and return the folder of each output."""
+    def launch(self, node: str) -> Step:
+        """Run a node whose upstream nodes are done."""
         deployment = runner_utils.extract_local_deployment_config(self._compiled)
         execution = launcher.Launcher(
             pipeline_node=self._nodes[node],
@@ -39,4 +47,8 @@ class Run:
             executor_spec=runner_utils.extract_executor_spec(deployment, node),
             custom_driver_spec=runner_utils.extract_custom_driver_spec(deployment, node),
         ).launch()
-        return {key: Path(found[0].uri) for key, found in execution.output_dict.items() if found}
+        # For a cached step, the launcher names the folders that it would have written.
+        with metadata.Metadata(self._store) as store:
+            published = execution_lib.get_output_artifacts(store, execution.execution_id)
+        outputs = {key: Path(found[0].uri) for key, found in published.items() if found}
+        return Step(outputs, cached=not execution.execution_output_uri)

@@ -1,30 +1,87 @@
-"""A Pusher whose versions appear whole, and are numbered as `publish` numbers them."""
+"""A Pusher whose versions are known to load, appear whole, and say how they were made.
+
+TFX's own copies into the numbered folder, where a server may find half a model.
+"""
 
 import shutil
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
 
-from google.protobuf import json_format
-from tfx import types
 from tfx import v1 as tfx
-from tfx.components.pusher import executor
+from tfx.types import standard_artifacts as artifacts
 
-from tfattnrec.export import publish_copy
+from tfattnrec import runs
+from tfattnrec.config import Config
+from tfattnrec.errors import InputError, TrainingError
+from tfattnrec.export.publishing import check_loads
+from tfattnrec.folders import commit_version, newest_version, next_number, rolled_back, staging
+from tfattnrec.pipeline.evaluator import read_objections
+from tfattnrec.pipeline.example_gen import summary_of
+from tfattnrec.pipeline.locations import mounted
+from tfattnrec.pipeline.provenance import Provenance
+from tfattnrec.pipeline.served import export_in, job_of
+from tfattnrec.schema import Schema
 
-Artifacts = dict[str, list[types.Artifact]]
+
+class NotPushed(TrainingError):
+    def __init__(self, objections: list[str]) -> None:
+        super().__init__(f"The model was not pushed. {' '.join(objections)}")
+        self.objections = objections
 
 
-class PublishingExecutor(executor.Executor):
-    """TFX's own copies into the numbered folder, where a server may find half a model."""
+@tfx.dsl.components.component
+def Pusher(
+    model: tfx.dsl.components.InputArtifact[artifacts.Model],
+    model_run: tfx.dsl.components.InputArtifact[artifacts.ModelRun],
+    blessing: tfx.dsl.components.InputArtifact[artifacts.ModelBlessing],
+    evaluation: tfx.dsl.components.InputArtifact[artifacts.ModelEvaluation],
+    examples: tfx.dsl.components.InputArtifact[artifacts.Examples],
+    served: tfx.dsl.components.InputArtifact[artifacts.Model],
+    config: tfx.dsl.components.Parameter[str],
+    base: tfx.dsl.components.Parameter[str],
+    pushed_model: tfx.dsl.components.OutputArtifact[artifacts.PushedModel],
+) -> None:
+    """It fails if it does not push, so that a scheduler shows that the served model is stale."""
+    if not (mounted(blessing.uri) / "BLESSED").exists():
+        raise NotPushed(read_objections(evaluation.uri, Config.model_validate_json(config)))
+    schema = Schema.model_validate_json((mounted(model_run.uri) / runs.SCHEMA).read_bytes())
+    provenance = Provenance(
+        job=job_of(served),
+        data=summary_of(examples),
+        trained_on=schema.witnesses.training,
+        run_folder=model_run.uri,
+    )
+    version = push(export_in(model), provenance, mounted(base), in_bucket="://" in base)
+    pushed_model.set_int_custom_property("pushed", 1)
+    pushed_model.set_string_custom_property("pushed_version", version.name)
+    pushed_model.set_string_custom_property("pushed_destination", f"{base}/{version.name}")
 
-    def Do(
-        self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]
-    ) -> None:
-        (pushed,) = output_dict["pushed_model"]
-        if not self.CheckBlessing(input_dict):
-            self._MarkNotPushed(pushed)
-            return
-        model = self.GetModelPath(input_dict)
-        target = json_format.Parse(exec_properties["push_destination"], tfx.proto.PushDestination())
-        shutil.copytree(model, pushed.uri, dirs_exist_ok=True)
-        version = publish_copy(model, target.filesystem.base_directory)
-        self._MarkPushed(pushed, str(version), version.name)
+
+def push(export: Path, provenance: Provenance, base: Path, in_bucket: bool = False) -> Path:
+    """The version that now holds the model. A repeated run adds no second one."""
+
+    def holds_it(version: Path) -> bool:
+        with suppress(InputError):
+            made = Provenance.read(version)
+            return made is not None and made.run_folder == provenance.run_folder
+        return False
+
+    if (newest := newest_version(base)) and holds_it(newest):
+        return newest
+    for number, version in rolled_back(base).items():
+        if holds_it(version):
+            raise NotPushed([f"It is version {number}, which was rolled back."])
+    with staging(base) as stage:
+        shutil.copytree(export, stage, dirs_exist_ok=True)
+        provenance.write(stage)
+        if problem := check_loads(stage):
+            raise NotPushed([f"Its export {problem}"])
+        return _commit_by_copy(stage) if in_bucket else commit_version(stage)
+
+
+def _commit_by_copy(stage: Path) -> Path:
+    """A bucket cannot rename a folder at once. Without its graph, a server tries it again later."""
+    version, graph = stage.parent / str(next_number(stage.parent)), "saved_model.pb"
+    shutil.copytree(stage, version, ignore=shutil.ignore_patterns(graph))
+    shutil.copyfile(stage / graph, version / graph)
+    return version

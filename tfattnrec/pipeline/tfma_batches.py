@@ -32,6 +32,7 @@ def _by_slice(batch: dict[str, Any], keys: list[str]) -> Iterator[dict[str, Any]
         yield {
             tfma.FEATURES_KEY: {k: np.array([v]) for k, v in zip(keys, values, strict=True)},
             tfma.LABELS_KEY: np.ravel(features["label"])[rows],
+            tfma.EXAMPLE_WEIGHTS_KEY: np.ravel(features["sample_weight"])[rows],
             tfma.PREDICTIONS_KEY: tf.nest.map_structure(
                 lambda outputs, rows=rows: np.reshape(outputs, (len(slices), -1))[rows],
                 batch[tfma.PREDICTIONS_KEY],

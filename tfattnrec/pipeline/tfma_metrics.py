@@ -1,6 +1,5 @@
 """The Evaluator's metrics, which take the batches of `tfma_batches`. TFMA finds them by name."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -43,7 +42,7 @@ class _Sum(beam.CombineFn):
     def __init__(self, key: tfma.metrics.MetricKey) -> None:
         self._key = key
 
-    def sums(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    def sums(self, labels: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def result(self, sums: np.ndarray) -> dict[str, float]:
@@ -58,7 +57,9 @@ class _Sum(beam.CombineFn):
             outputs = outputs[self._key.model_name]
         if isinstance(outputs, dict):
             (outputs,) = outputs.values()
-        return total + self.sums(batch.label, outputs.astype(float))
+        return total + self.sums(
+            batch.label, outputs.astype(float), batch.example_weight.astype(float)
+        )
 
     def merge_accumulators(self, totals: Iterable[Any]) -> Any:
         return sum(totals)
@@ -69,27 +70,29 @@ class _Sum(beam.CombineFn):
 
 
 class _SumScores(_Sum):
-    def sums(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """Log loss and scores, then the negatives and positives in the bins of our `AUC`."""
+    def sums(self, labels: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Samples, log loss, scores, each class's squared weights, and its bins of our `AUC`."""
         scores = np.clip(outputs[:, 0], 1e-7, 1 - 1e-7)
         loss = -np.log(np.where(labels, scores, 1 - scores))
         places = 0.5 + np.log(scores / (1 - scores)) / (2 * AUC.log_odds_range)
         bins = np.clip(np.nan_to_num(places) * AUC.bins, 0, AUC.bins - 1).astype(int)
-        counts = np.bincount(labels * AUC.bins + bins, minlength=2 * AUC.bins)
-        return np.append([loss.sum(), scores.sum()], counts)
+        counts = np.bincount(labels * AUC.bins + bins, weights, 2 * AUC.bins)
+        squares = np.bincount(labels, weights**2, 2)
+        return np.append([len(labels), loss @ weights, scores @ weights, *squares], counts)
 
     def result(self, sums: np.ndarray) -> dict[str, float]:
-        (loss, expected), (negatives, positives) = sums[:2], sums[2:].reshape(2, -1)
-        count, pairs = sums[2:].sum(), positives.sum() * negatives.sum()
-        auc = np.sum(positives * (negatives.cumsum() - negatives / 2)) / pairs
+        (count, loss, expected), squares, bins = sums[:3], sums[3:5], sums[5:].reshape(2, -1)
+        (negatives, positives), totals = bins, bins.sum(axis=1)
+        auc = np.sum(positives * (negatives.cumsum() - negatives / 2)) / totals.prod()
+        sizes = totals**2 / squares  # Unequal weights make a class worth fewer samples.
         return {
             SAMPLES: count,
-            "mean_label": positives.sum() / count,
+            "mean_label": positives.sum() / totals.sum(),
             "calibration": expected / positives.sum(),
-            "log_loss": loss / count,
+            "log_loss": loss / totals.sum(),
             "auc": auc,
             # Mann and Whitney: by chance alone, AUC has the variance (n + 1) / (12 * pairs).
-            ABOVE_CHANCE: (auc - 0.5) * math.sqrt(12 * pairs / (count + 1)),
+            ABOVE_CHANCE: (auc - 0.5) * np.sqrt(12 * sizes.prod() / (sizes.sum() + 1)),
         }
 
 
@@ -100,19 +103,21 @@ class _SumRanks(_Sum):
         self._names = [metric.name for metric in metrics]
         self._gains = np.array([metric.gains(np.arange(1, k + 1)) for metric in metrics], float)
 
-    def sums(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """The samples, each metric's gains, and the mean and variance of a random order's NDCG."""
+    def sums(self, labels: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Samples and weights, each metric's gains, and a random order's NDCG with its variance."""
         (ranks, among), ndcg = outputs.T, self._gains[-1]
-        gains = self._gains[:, ranks[ranks <= len(ndcg)].astype(int) - 1].sum(axis=1)
+        listed = ranks <= len(ndcg)
+        gains = self._gains[:, ranks[listed].astype(int) - 1] @ weights[listed]
         last = np.minimum(among, len(ndcg)).astype(int) - 1
         mean, square = (np.cumsum(ndcg**power)[last] / among for power in (1, 2))
-        return np.array([len(ranks), *gains, mean.sum(), np.sum(square - mean**2)])
+        chance = mean @ weights, (square - mean**2) @ weights**2
+        return np.array([len(ranks), weights.sum(), weights @ weights, *gains, *chance])
 
     def result(self, sums: np.ndarray) -> dict[str, float]:
-        count, *gains, expected, variance = sums
+        count, total, squares, *gains, expected, variance = sums
         return {
             SAMPLES: count,
-            **{name: gain / count for name, gain in zip(self._names, gains, strict=True)},
+            **{name: gain / total for name, gain in zip(self._names, gains, strict=True)},
             # The variance starts above 0, or one lucky hit would do where chance expects none.
-            ABOVE_CHANCE: (gains[-1] - expected) / math.sqrt(0.25 + variance),
+            ABOVE_CHANCE: (gains[-1] - expected) / np.sqrt(0.25 * squares / count + variance),
         }

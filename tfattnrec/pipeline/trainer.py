@@ -1,6 +1,6 @@
 """The Trainer: the estimator's training, on chunks streamed from files."""
 
-import os
+import logging
 from functools import partial
 from pathlib import Path
 
@@ -15,22 +15,39 @@ from tfattnrec.data.samples import Samples
 from tfattnrec.data.survey import Survey
 from tfattnrec.export import write_saved_model
 from tfattnrec.pipeline.example_gen import SURVEY_FILE
+from tfattnrec.pipeline.locations import mounted
+from tfattnrec.pipeline.provenance import Provenance
 from tfattnrec.pipeline.transform import read_statistics
-from tfattnrec.tasks import get_task
+from tfattnrec.tasks import Recommender, get_task
+
+log = logging.getLogger(__name__)
 
 
 def run_fn(args: tfx.components.FnArgs) -> None:
     """Write the export as the `model` artifact, and a run folder as `model_run`."""
     config = Config.model_validate_json(args.custom_config["config"])
     devices.strategy(config)  # Workers join before anything else uses TensorFlow.
-    examples = Path(args.train_files[0]).parents[1]
-    trained = training.train(config, read_parts(examples, args.transform_graph_path, config))
-    os.makedirs(args.serving_model_dir, exist_ok=True)  # TFX looks for it on every worker.
+    examples = mounted(args.train_files[0]).parents[1]
+    parts = read_parts(examples, args.transform_graph_path, config)
+    trained = training.train(config, parts, _earlier_model(args.base_model, config))
+    export, run_folder = mounted(args.serving_model_dir), mounted(args.model_run_dir)
+    export.mkdir(parents=True, exist_ok=True)  # TFX looks for it on every worker.
     if not devices.is_chief(config):
         return
-    os.makedirs(args.model_run_dir, exist_ok=True)
-    runs.write(Path(args.model_run_dir), trained.model, config, trained.metrics)
-    write_saved_model(trained.model, Path(args.serving_model_dir))
+    run_folder.mkdir(parents=True, exist_ok=True)
+    runs.write(run_folder, trained.model, config, trained.metrics)
+    write_saved_model(trained.model, export)
+
+
+def _earlier_model(served: str | None, config: Config) -> Recommender | None:
+    """The served one, if the pipeline starts from that, and else the config's `warm_start`."""
+    made = Provenance.read(mounted(served)) if served else None
+    if made and mounted(made.run_folder).exists():
+        log.info("  Starting from the served model.")
+        return runs.read(mounted(made.run_folder))[0]
+    if made:
+        log.warning("  Cannot start from the served model, as %s is gone.", made.run_folder)
+    return runs.read(mounted(config.warm_start))[0] if config.warm_start else None
 
 
 def read_parts(examples: Path, transform_graph: str, config: Config) -> list[Samples]:

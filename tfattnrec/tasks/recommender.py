@@ -14,6 +14,7 @@ from tfattnrec.layers import replicas
 from tfattnrec.optimizers import RowSparseAdam
 from tfattnrec.schema import Columns, Feature, Schema
 from tfattnrec.tasks.embeddings import Embeddings
+from tfattnrec.tasks.warm_start import copy_weights
 
 M = TypeVar("M", bound="Recommender")
 
@@ -153,6 +154,16 @@ class Recommender(tfrs.Model):
         copy.set_weights(self.get_weights())
         return copy
 
+    def warm_start(self: M, earlier: M) -> M:
+        """Take over the weights of a model of this class that has another schema.
+
+        An id that both know keeps its vector, and a new one starts from the unknown id's.
+        """
+        self.build()
+        earlier.build()
+        copy_weights(earlier, self)
+        return self
+
     def summary(self, *args: Any, **kwargs: Any) -> None:
         self.build()
         super().summary(*args, **kwargs)
@@ -198,12 +209,16 @@ class Recommender(tfrs.Model):
             )
         with self.distribute_strategy.scope():
             self.build()
-            given = [_as_metric(each) for each in tf.nest.flatten(metrics) if each is not None]
-            names = {getattr(metric, "name", None) for metric in given}
+            plain, weighted = (
+                [_as_metric(each) for each in tf.nest.flatten(given) if each is not None]
+                for given in (metrics, kwargs.pop("weighted_metrics", None))
+            )
+            names = {getattr(metric, "name", None) for metric in plain + weighted}
             own = [metric for metric in self.default_metrics() if metric.name not in names]
+            (weighted if self.schema.columns.weight else plain)[:0] = own
             self.trackers.losses = list(map(keras.metrics.Mean, ("loss", "regularization_loss")))
             optimizer = RowSparseAdam(self.learning_rate) if optimizer is None else optimizer
-        super().compile(optimizer, loss, [*own, *given], **kwargs)
+        super().compile(optimizer, loss, plain, weighted_metrics=weighted or None, **kwargs)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Keras restores an overridden `compile` only if this is overridden too."""

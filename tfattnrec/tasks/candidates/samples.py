@@ -27,7 +27,7 @@ def cut_candidates(
 def raw_samples(
     block: Block, sampler: NegativeSampler | None, items: Catalogue
 ) -> Iterator[tuple[int, Arrays]]:
-    """For a block of raw values: one sample for each candidate, with its `label`."""
+    """For a block of raw values: one sample for each candidate, with its label and weight."""
     ids = np.concatenate([[""] * FIRST_ID, items.id_array()])
     for start in range(0, len(block.targets), 1024):
         targets = block.targets[start : start + 1024]
@@ -37,10 +37,12 @@ def raw_samples(
             ids[requests["history"]],
             ids[candidates.pop("candidates")],
         )
+        weights = block.column("sample_weight", targets).astype(np.float32)
         lengths = requests.pop("history_length")
         above, above_counts = requests.pop(ABOVE, None), requests.pop(ABOVE_COUNT, ())
         for row, column in np.ndindex(labels.shape):
             sample = {"label": labels[row, column, None].astype(int)}
+            sample["sample_weight"] = weights[row, None]
             sample |= {name: values[row, column, None] for name, values in candidates.items()}
             for name, values in requests.items():
                 # Even an empty history keeps one label, which says whether labels are known.

@@ -18,6 +18,11 @@ def _check(columns: Columns, config: DataConfig) -> None:
             f"The split {LEAVE_ONE_OUT} picks clicks, so it would distort the click rate that a "
             "ranking model is tested on. Split by time, or use --label none."
         )
+    if config.keep_negatives < 1 and not columns.label:
+        raise InputError(
+            "`keep_negatives` thins a log's own non-clicks, and this one has no labels. Its "
+            "sampled negatives are set by `negatives`."
+        )
     if config.test_negatives:
         raise InputError(
             "`test_negatives` is for next-item and pairwise models. Ranking uses `negatives`."

@@ -22,9 +22,11 @@ def baselines(
         for counts in (schema.items.events, schema.items.clicks)
     )
     base = _log_odds(0, 0, schema.base_rate)
+    # Counts know no weights, and the metrics do.
+    shift = 0 if schema.negatives else np.log(training.click_weight)
 
-    def scored(logits: np.ndarray, request_logits: np.ndarray) -> pd.DataFrame:
-        scores = {"score": _sigmoid(logits), "request_score": _sigmoid(request_logits)}
+    def scored(own: np.ndarray, at_first: np.ndarray) -> pd.DataFrame:
+        scores = {"score": _sigmoid(own + shift), "request_score": _sigmoid(at_first + shift)}
         return pd.DataFrame(dict(predictions.items()) | scores, copy=False)
 
     if schema.negatives:

@@ -17,6 +17,7 @@ from tfattnrec.tasks.task import Metrics
 BATCH_SIZE = 1024
 
 _OF_EVENTS = {"row": "i8", "group": "i8", "earlier_events": "i4", "earlier_clicks": "i4"}
+_OF_EVENTS |= {"sample_weight": "f4"}
 _COLUMNS = _OF_EVENTS | {"item": "i4", "label": "i1", "score": "f4", "request_score": "f4"}
 """The types are narrow, because the metrics need all of a part's predictions at once."""
 _MEASURED_AT_ONCE = 2**16
@@ -25,9 +26,9 @@ _MEASURED_AT_ONCE = 2**16
 def predict(model: RankingModel, samples: RankingSamples) -> pd.DataFrame:
     """One row per candidate.
 
-    Its columns are the event's `row` and `group`; the `item`'s catalogue row and its `label`;
-    the `score`, and the `request_score` against the user's first history; and the user's
-    `earlier_events` and `earlier_clicks`.
+    Its columns are the event's `row`, `group` and `sample_weight`; the `item`'s catalogue row and
+    its `label`; the `score`, and the `request_score` against the user's first history; and the
+    user's `earlier_events` and `earlier_clicks`.
     """
     dataset = samples.dataset(BATCH_SIZE, shuffle=False)
 
@@ -41,7 +42,7 @@ def predict(model: RankingModel, samples: RankingSamples) -> pd.DataFrame:
         for name, values in batch.items():
             columns[name].append(np.ravel(values).astype(_COLUMNS[name]))
 
-    for inputs, labels in dataset:
+    for inputs, labels, *_ in dataset:
         scores = score(inputs).numpy()
         add(item=inputs["candidates"], label=labels)
         add(score=scores[..., 0], request_score=scores[..., 1])
@@ -54,15 +55,16 @@ def predict(model: RankingModel, samples: RankingSamples) -> pd.DataFrame:
 def measure(predictions: pd.DataFrame, schema: Schema) -> Metrics:
     """A metric that the rows do not define, such as GAUC without users, is None."""
     labels, scores, groups = (predictions[name].to_numpy() for name in ("label", "score", "group"))
+    weights, first = (predictions[name].to_numpy() for name in ("sample_weight", "request_score"))
     results = {
-        "auc": metrics.group_auc(labels, scores),
-        "gauc": metrics.group_auc(labels, scores, groups),
-        "request_auc": metrics.group_auc(labels, predictions["request_score"].to_numpy(), groups),
+        "auc": metrics.group_auc(labels, scores, None, weights),
+        "gauc": metrics.group_auc(labels, scores, groups, weights),
+        "request_auc": metrics.group_auc(labels, first, groups, weights),
     }
     for metric in (metrics.LogLoss(), metrics.F1(), metrics.CalibrationError()):
         for start in range(0, len(labels), _MEASURED_AT_ONCE):
             rows = slice(start, start + _MEASURED_AT_ONCE)
-            metric.update_state(labels[rows, None], scores[rows, None])
+            metric.update_state(labels[rows, None], scores[rows, None], weights[rows])
         results[metric.name] = float(metric.result())
     return {name: None if math.isnan(value) else value for name, value in results.items()}
 

@@ -56,6 +56,7 @@ class RankingModel(CandidateModel):
         )
 
     def finish(self, request: Request, logits: tf.Tensor) -> tf.Tensor:
+        logits += tf.cast(request.inputs.get("logit_shift", 0.0), logits.dtype)
         # Keras' sigmoid remembers its logits, and Keras' cross-entropy then works on those.
         return keras.activations.sigmoid(self.counting(request.prior[..., :1])[..., 0] + logits)
 
@@ -95,15 +96,20 @@ class RankingModel(CandidateModel):
     def compute_loss(self, data: Any, training: bool = False) -> tf.Tensor:
         """The loss of each sample, [B]."""
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+        if "kept_negatives" in inputs:
+            # Down-sampling raises the odds of a click by a known factor. It is applied for the
+            # loss alone, so the model itself learns the odds of the whole log.
+            inputs = inputs | {"logit_shift": -tf.math.log(inputs["kept_negatives"])[:, None]}
         probabilities = self(inputs, training=training)
         self.compiled_metrics.update_state(labels, probabilities, weights)
         if not training and "group" in inputs:
             gauc, request_auc = self.trackers.whole_set
             # A user's rows may lie with several workers. Rows that come twice change no AUC.
             rows = [labels, inputs["group"], probabilities, self.at_first_request(inputs)]
-            outcomes, groups, own, first = replicas.joined(rows)
-            gauc.update_state(outcomes, own, groups)
-            request_auc.update_state(outcomes, first, groups)
+            rows += [] if weights is None else [weights]
+            outcomes, groups, own, first, *weighted = replicas.joined(rows)
+            gauc.update_state(outcomes, own, groups, *weighted)
+            request_auc.update_state(outcomes, first, groups, *weighted)
         return self.trackers.task(labels, probabilities, sample_weight=weights)
 
     def at_first_request(self, inputs: dict[str, Any]) -> tf.Tensor:

@@ -13,6 +13,7 @@ from tfattnrec.tasks.candidates import CandidateSamples
 class RankingSamples(CandidateSamples):
     """Beside a request, training batches carry `item_counts` as of each sample's time.
 
+    If non-clicks are down-sampled, they also carry the share that is left, as `kept_negatives`.
     The others carry what per-user metrics need: `group` and `first_request`.
     """
 
@@ -21,6 +22,8 @@ class RankingSamples(CandidateSamples):
         if self.training:
             periods = block.column("period", targets)
             inputs["item_counts"] = self._timeline.before(inputs["candidates"], periods)
+            if (share := self.schema.keep_negatives) < 1:
+                inputs["kept_negatives"] = np.full(len(targets), share, np.float32)
         else:
             inputs["group"] = block.column("group", targets)
             inputs["first_request"] = block.first_request(targets)

@@ -20,6 +20,8 @@ def _check(columns: Columns, config: DataConfig) -> None:
         raise InputError(
             "Lists are learned from histories. Name the columns with --user and --time."
         )
+    if config.keep_negatives < 1:
+        raise InputError("`keep_negatives` is for ranking models. Lists learn from clicks alone.")
     if config.candidate_features or config.slot:
         raise InputError(
             "Candidate features and slots describe one showing of an item, and a list is chosen "

@@ -53,7 +53,7 @@ def baselines(
 def _similarities(training: CandidateSamples, shelf: Shelf) -> sparse.csr_matrix:
     """[I, I]: how often two items occur together, over the root of the product of their clicks."""
     together = sparse.csr_matrix((shelf.size, shelf.size), dtype=np.float32)
-    for inputs, _ in training.batches(2**16):
+    for inputs, *_ in training.batches(2**16):
         targets = shelf.places(inputs["candidates"][:, 0]).numpy()
         count = len(targets)
         chosen = (np.ones(count, np.float32), (targets, np.arange(count)))

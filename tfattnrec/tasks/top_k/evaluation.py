@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 NOTABLE_SHARE = 0.05
 HISTORY_LENGTHS = {0: "0", 1: "1", 2: "2 to 4", 5: "5 to 9", 10: "10 to 49", 50: "50 or more"}
 
+_OF_EVENTS = ["row", "earlier_clicks", "sample_weight"]
+
 
 def predict(model: TopKModel, samples: CandidateSamples) -> pd.DataFrame:
     """One row per target, as from `rank_targets`."""
@@ -32,21 +34,21 @@ def predict(model: TopKModel, samples: CandidateSamples) -> pd.DataFrame:
 def rank_targets(
     contest: Callable[[Tensors], tuple[tf.Tensor, tf.Tensor]], samples: CandidateSamples
 ) -> pd.DataFrame:
-    """Each target's `row`, `earlier_clicks`, `item` and `rank`, and the `best` places of its list.
+    """Each target's `_OF_EVENTS`, `item` and `rank`, and the `best` places of its list.
 
     Only a batch of scores is in memory at once. With sampled negatives there is no list.
     """
     shelf, protocol = Shelf(samples.schema), samples.schema.protocol
     length = 0 if protocol.test_negatives else min(protocol.k[-1], shelf.size)
     ranks, lists, items = [], [], []
-    for inputs, _ in samples.dataset(shelf.rows_at_once, shuffle=False):
+    for inputs, *_ in samples.dataset(shelf.rows_at_once, shuffle=False):
         targets, scores = contest(inputs)
         best = tf.math.top_k(scores, length)
         ranks.append(metrics.target_ranks(targets, scores).numpy())
         lists += list(np.where(best.values > -np.inf, best.indices, NOWHERE))
         items.append(inputs["candidates"][:, 0].numpy())
     events = pd.concat(
-        [block.chunks[["row", "earlier_clicks"]].iloc[block.targets] for block in samples.blocks()],
+        [block.chunks[_OF_EVENTS].iloc[block.targets] for block in samples.blocks()],
         ignore_index=True,
     )
     return events.assign(item=np.concatenate(items), rank=np.concatenate(ranks), best=lists)
@@ -105,5 +107,9 @@ def beside_log_rows(predictions: pd.DataFrame, rows: pd.DataFrame, schema: Schem
 
 
 def _means(predictions: pd.DataFrame, schema: Schema) -> Metrics:
-    ranks = predictions["rank"].to_numpy()
-    return {each.name: float(np.mean(each.gains(ranks))) for each in list_metrics(schema.protocol)}
+    ranks, weights = (predictions[name].to_numpy(float) for name in ("rank", "sample_weight"))
+    total = weights.sum()
+    return {
+        metric.name: float(np.dot(metric.gains(ranks), weights) / total) if total else None
+        for metric in list_metrics(schema.protocol)
+    }
