@@ -1,5 +1,6 @@
 import gc
 import json
+import logging
 import os
 import shutil
 import socket
@@ -10,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
 import tfattnrec as ta
+from tfattnrec.cli import main
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
 
 os.environ["NO_GCE_CHECK"] = "true"
@@ -63,6 +66,17 @@ def python():
         return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
 
     return run
+
+
+@pytest.fixture
+def cli(monkeypatch):
+    """Runs a command in this process, which saves TensorFlow's import, and restores our logger."""
+    logger = logging.getLogger("tfattnrec")
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+    level = logger.level
+    yield lambda *arguments: CliRunner().invoke(main, ["--verbose", *map(str, arguments)])
+    logger.setLevel(level)
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,8 @@ def test_a_bad_config_gets_one_message(tmp_path, text, message):
 
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("pipelines/*.yaml")), ids=lambda p: p.name)
 def test_the_example_configs_are_valid(path):
-    assert f"model: {model_class(ta.Config.load(path)).registered_name}\n" in path.read_text()
+    config = ta.Config.load(path, local=False)
+    assert f"model: {model_class(config).registered_name}\n" in path.read_text()
 
 
 def test_a_change_deep_in_a_group_keeps_its_neighbours():

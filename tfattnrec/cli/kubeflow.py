@@ -1,0 +1,82 @@
+"""The `pipeline` commands for a cluster."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tfattnrec.cli.options import to_config, training_options
+from tfattnrec.config import Config, KubeflowConfig
+
+_FILE = click.Path(exists=True, dir_okay=False)
+
+
+@click.command("compile")
+@training_options
+@click.option("--output", required=True, metavar="FILE", help="The spec to write.")
+@click.option("--root", metavar="URI", help="Holds artifacts and models. On Vertex, gs://...")
+@click.option("--image", metavar="IMAGE", help="Built from pipelines/Dockerfile.")
+@click.option("--target", type=click.Choice(["kubeflow", "vertex"]), help="[default: kubeflow]")
+@click.option("--volume", metavar="CLAIM", help="The tasks' shared volume.  [default: tfattnrec]")
+@click.option("--mount", metavar="DIR", help="Where it is mounted.  [default: the root]")
+@click.option("--cpu", type=float, metavar="CORES", help="For each task.")
+@click.option("--memory", metavar="SIZE", help="For each task, such as 8Gi.")
+@click.option("--trainer-cpu", type=float, metavar="CORES", help="[default: --cpu]")
+@click.option("--trainer-memory", metavar="SIZE", help="[default: --memory]")
+@click.option("--gpus", type=int, metavar="N", help="For the Trainer.  [default: 0]")
+@click.option("--gpu-type", metavar="NAME", help="[default: nvidia.com/gpu, or NVIDIA_TESLA_T4]")
+@click.option("--retries", type=int, metavar="N", help="Of a task that fails.  [default: 0]")
+@click.option(
+    "--metadata",
+    metavar="STORE",
+    help="sqlite, mysql://USER@HOST/DATABASE or grpc://HOST:PORT.  [default: sqlite]",
+)
+@click.option(
+    "--secret",
+    metavar="VARIABLE=SECRET/KEY",
+    multiple=True,
+    help="Sets a variable from a Kubernetes secret. Repeatable.",
+)
+def compile_(output: str, secret: tuple[str, ...], **flags: Any) -> None:
+    """Write a spec for Kubeflow Pipelines or Vertex AI. All paths are the cluster's."""
+    flags["secrets"] = dict(each.partition("=")[::2] for each in secret)
+    given = {key: flags.pop(key) for key in KubeflowConfig.model_fields}
+    cluster = {key: value for key, value in given.items() if value is not None}
+    config = to_config(local=False, **flags).updated({"pipeline.kubeflow": cluster})
+    from tfattnrec.pipeline.kubeflow import compile_pipeline
+
+    compile_pipeline(config, output)
+    click.echo(f"Wrote {output}.", err=True)
+
+
+@click.command()
+@click.argument("spec", type=_FILE)
+@click.option("--host", required=True, metavar="URL", help="The Kubeflow Pipelines server.")
+@click.option("--data", metavar="PATH", help="The log, on the volume.  [default: the spec's]")
+@click.option("--cron", metavar="SCHEDULE", help='Run again and again, as in "0 3 * * *".')
+@click.option("--name", metavar="NAME", help="Of the run.  [default: the spec's]")
+@click.option("--experiment", metavar="NAME", default="tfattnrec", show_default=True)
+@click.option("--namespace", metavar="NAME", help="Your profile, on a server with many users.")
+@click.option("--service-account", metavar="NAME", help="That the tasks run as.")
+@click.option("--token-file", type=_FILE, help="Holds a bearer token.")
+@click.option("--ca-cert", type=_FILE, help="Verifies the server's certificate.")
+def submit(token_file: str | None, **options: Any) -> None:
+    """Start a run of SPEC on Kubeflow, or a recurring run, and print its id."""
+    token = Path(token_file).read_text(errors="replace").strip() if token_file else None
+    from tfattnrec.pipeline import kubeflow
+
+    click.echo(kubeflow.submit(token=token, **options))
+
+
+@click.command(hidden=True)
+@click.argument("name")
+@click.option("--run-id", required=True)
+@click.option("--data", required=True)
+@click.option("--settings", required=True)
+def node(name: str, run_id: str, data: str, settings: str) -> None:
+    """Run one node, as each task of a spec does."""
+    config = Config.parse(json.loads(settings))
+    from tfattnrec.pipeline.kubeflow import run_node
+
+    run_node(config, name, run_id, data)
