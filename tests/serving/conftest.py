@@ -4,6 +4,8 @@ import time
 import pytest
 import tensorflow as tf
 
+SHIFT = tf.constant([10])
+
 
 class Plain(tf.Module):
     """A small model that knows nothing of tfattnrec."""
@@ -14,7 +16,7 @@ class Plain(tf.Module):
     def scale(self, x):
         return {"y": x * self.factor}
 
-    def mix(self, text, count, shift=(10,)):
+    def mix(self, text, count, shift=SHIFT):
         with tf.control_dependencies([tf.Assert(tf.reduce_all(count >= 0), ["count is negative"])]):
             return {"text": text, "text_bytes": text, "total": count + tf.cast(shift, tf.int64)}
 

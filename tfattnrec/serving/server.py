@@ -1,82 +1,85 @@
-"""A development server with TensorFlow Serving's Predict and GetModelMetadata calls."""
+"""A development server that answers as TensorFlow Serving does."""
 
-import gc
+import ipaddress
 import logging
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
-import grpc
-from tensorflow_serving.apis import (
-    get_model_metadata_pb2,
-    model_pb2,
-    predict_pb2,
-    prediction_service_pb2_grpc,
-)
+from collections.abc import Callable
+from contextlib import ExitStack
 
 from tfattnrec.errors import InputError
-from tfattnrec.folders import PathLike, local_path, versions
-from tfattnrec.protocol import MAX_MESSAGE_BYTES
-from tfattnrec.serving.servable import RequestError, Servable
+from tfattnrec.folders import PathLike, local_path
+from tfattnrec.serving.grpc_api import GrpcApi
+from tfattnrec.serving.rest_api import RestApi
+from tfattnrec.serving.service import Service
+from tfattnrec.serving.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
-HOST = "127.0.0.1"
+GRACE_SECONDS = 5
 
 
-class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
-    """Serves the highest version in a folder on loopback, and follows it as versions come and go.
+class Server:
+    """Serves the highest version in a folder, and follows it as versions come and go.
 
     Use it in a `with` block, or call `stop`.
 
     Args:
         base_path: The folder that holds numbered SavedModels.
         name: The model's name in requests.
-        port: 0 picks a free one, which `address` then shows.
+        port: For gRPC. 0 picks a free one, which `address` then shows.
         poll_seconds: How often to look for another version.
+        rest_port: For REST, which is off without it. 0 picks a free one for `rest_address`.
+        host: The IPv4 address to listen on. There is no authentication.
     """
 
     def __init__(
-        self, base_path: PathLike, name: str, port: int = 8500, poll_seconds: float = 1.0
+        self,
+        base_path: PathLike,
+        name: str,
+        port: int = 8500,
+        poll_seconds: float = 1.0,
+        *,
+        rest_port: int | None = None,
+        host: str = "127.0.0.1",
     ) -> None:
-        self._base, self._name = local_path(base_path), name
-        self._failed: set[int] = set()
-        if not (found := versions(self._base)):
-            nested = (p for up in ("*", "*/*") for p in self._base.glob(f"{up}/*/saved_model.pb"))
-            hint = next((f" Did you mean {path.parents[1]}?" for path in nested), "")
-            raise InputError(f"{base_path} holds no numbered version of a model.{hint}")
-        self._servable = Servable(found[max(found)])
-
-        self._server = grpc.server(
-            ThreadPoolExecutor(max_workers=8),
-            # By default gRPC shares a busy port, and two servers would then take turns to answer.
-            options=[
-                ("grpc.so_reuseport", 0),
-                ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-            ],
-        )
-        prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(self, self._server)
-        try:
-            self.address = f"{HOST}:{self._server.add_insecure_port(f'{HOST}:{port}')}"
-        except RuntimeError:
-            raise InputError(f"Cannot listen on port {port}. Choose another with --port.") from None
-        self._server.start()
+        _check(name, poll_seconds, host, port, rest_port or 0)
+        self._watcher = Watcher(local_path(base_path))
         self._stopping = threading.Event()
-        self._poller = threading.Thread(target=self._poll, args=[poll_seconds], daemon=True)
-        self._poller.start()
+        service = Service(name, self._watcher)
+
+        def listen(api: Callable[..., GrpcApi | RestApi], port: int, flag: str) -> str:
+            try:
+                listener = api(service, host, port)
+            except (OSError, RuntimeError):
+                message = f"Cannot listen on port {port} of {host}. Choose another with {flag}."
+                raise InputError(message) from None
+            started.callback(listener.stop, GRACE_SECONDS)
+            return f"{host}:{listener.port}"
+
+        with ExitStack() as started:
+            poller = threading.Thread(target=self._poll, args=[poll_seconds], daemon=True)
+            poller.start()
+            started.callback(poller.join)
+            started.callback(self._stopping.set)
+            self.address = listen(GrpcApi, port, "--port")
+            self.rest_address = (
+                None if rest_port is None else listen(RestApi, rest_port, "--rest-port")
+            )
+            self._started = started.pop_all()
+        if not ipaddress.IPv4Address(host).is_loopback:
+            log.warning("Anyone who can reach %s can call the model.", host)
 
     @property
-    def version(self) -> int:
-        return self._servable.version or 0
+    def version(self) -> int | None:
+        """The one being served, or None if every version has been removed."""
+        return self._watcher.version
 
     def wait(self) -> None:
-        self._server.wait_for_termination()
+        self._stopping.wait()
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._server.stop(grace=5).wait()
-        self._poller.join()
+        """Take no more requests, and give those under way a few seconds to finish."""
+        self._started.close()
 
     def __enter__(self) -> "Server":
         return self
@@ -84,60 +87,20 @@ class Server(prediction_service_pb2_grpc.PredictionServiceServicer):
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def Predict(
-        self, request: predict_pb2.PredictRequest, context: grpc.ServicerContext
-    ) -> predict_pb2.PredictResponse:
-        with _reporting(context):
-            return self._find(request.model_spec).predict(request, context.time_remaining())
-
-    def GetModelMetadata(
-        self, request: get_model_metadata_pb2.GetModelMetadataRequest, context: grpc.ServicerContext
-    ) -> get_model_metadata_pb2.GetModelMetadataResponse:
-        with _reporting(context):
-            if set(request.metadata_field) != {"signature_def"}:
-                message = "metadata_field must be signature_def."
-                raise RequestError(message, grpc.StatusCode.INVALID_ARGUMENT)
-            servable = self._find(request.model_spec)
-        response = get_model_metadata_pb2.GetModelMetadataResponse()
-        response.model_spec.name, response.model_spec.version.value = self._name, servable.version
-        signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=servable.signatures)
-        response.metadata["signature_def"].Pack(signatures)
-        return response
-
-    def _find(self, spec: model_pb2.ModelSpec) -> Servable:
-        servable = self._servable
-        if not spec.name or spec.version_label:
-            problem = (
-                f"Unknown version label {spec.version_label!r}" if spec.name else "No model name"
-            )
-            raise RequestError(f"{problem} in model_spec.", grpc.StatusCode.INVALID_ARGUMENT)
-        other_version = spec.HasField("version") and spec.version.value != servable.version
-        if spec.name != self._name or other_version:
-            message = f"This server has only version {servable.version} of {self._name!r}."
-            raise RequestError(message, grpc.StatusCode.NOT_FOUND)
-        return servable
-
     def _poll(self, seconds: float) -> None:
         while not self._stopping.wait(seconds):
-            found = {n: path for n, path in versions(self._base).items() if n not in self._failed}
-            newest = max(found, default=self.version)
-            if newest == self.version:
-                continue
-            try:
-                # Requests in flight keep the old version alive until they finish.
-                self._servable = Servable(found[newest])
-                log.info("Serving version %d.", newest)
-            except Exception as error:
-                self._failed.add(newest)
-                log.warning(
-                    "Version %d failed to load, so %d stays: %s", newest, self.version, error
-                )
-            gc.collect()  # A graph is full of reference cycles.
+            self._watcher.poll()
 
 
-@contextmanager
-def _reporting(context: grpc.ServicerContext) -> Iterator[None]:
+def _check(name: str, poll_seconds: float, host: str, *ports: int) -> None:
+    if not name:
+        raise InputError("The model's name must not be empty.")
+    if not 0 < poll_seconds <= threading.TIMEOUT_MAX:
+        raise InputError(f"poll_seconds must be above 0, not {poll_seconds}.")
+    for port in ports:
+        if not 0 <= port <= 65535:
+            raise InputError(f"A port must be from 0 to 65535, not {port}.")
     try:
-        yield
-    except RequestError as error:
-        context.abort(error.code, str(error))
+        ipaddress.IPv4Address(host)
+    except ValueError:
+        raise InputError(f"host must be an IPv4 address such as 127.0.0.1, not {host!r}.") from None
