@@ -175,7 +175,7 @@ def vertex_inputs(wanted, run_parameters, outputs):
 
 
 def run_container(container, component, inputs, folder):
-    declared = component["outputDefinitions"]["artifacts"]
+    declared = component.get("outputDefinitions", {}).get("artifacts", {})
     artifacts = {
         key: {"name": f"{folder}/{key}", "uri": f"{folder}/{key}", "type": each["artifactType"]}
         for key, each in declared.items()
@@ -187,6 +187,7 @@ def run_container(container, component, inputs, folder):
     command = [invocation if part == "{{$}}" else part for part in command]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
-    for key, reported in json.loads((folder / "output.json").read_text())["artifacts"].items():
+    report = json.loads((folder / "output.json").read_text())
+    for key, reported in report.get("artifacts", {}).items():
         artifacts[key]["metadata"] = reported["artifacts"][0].get("metadata", {})
     return lists

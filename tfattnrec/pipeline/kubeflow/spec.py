@@ -27,6 +27,7 @@ def launch(node: str, run_id: str, data: str, verbose: bool, settings: str) -> N
 
     command = ["tfattnrec", *["--verbose"] * verbose, "pipeline", "node", node]
     command += [f"--run-id={run_id}", f"--data={data}", f"--settings={settings}"]
+    os.environ.pop("_KFP_RUNTIME", None)  # With it, most of kfp cannot be imported.
     os.execvp(command[0], command)
 
 
