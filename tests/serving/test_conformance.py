@@ -26,7 +26,6 @@ import tensorflow as tf
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tensorflow.core.framework.tensor_pb2 import TensorProto
-from tensorflow_serving.apis import model_service_pb2, prediction_service_pb2
 from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataRequest, SignatureDefMap
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest, ModelVersionStatus
 from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceStub
@@ -144,6 +143,7 @@ def server(serve, plain, tmp_path_factory):
     plain(base / "2", factor=3.0)
     plain(base / "00000012")
     plain(base / "99.rolled-back", factor=3.0)
+    plain(base / str(2**63), factor=3.0)
     with serve(base) as caller:
         yield caller
 
@@ -213,7 +213,7 @@ class TestGrpc:
         ],
     )
     def test_values_come_back_in_typed_fields(self, server, dtype, values, field, expected):
-        sent = tf.make_tensor_proto(values, tf.as_dtype(dtype))
+        sent = tf.make_tensor_proto(np.array(values, tf.as_dtype(dtype).as_numpy_dtype))
         y = server.predict(ask(f"echo_{dtype}", x=sent)).outputs["y"]
         assert getattr(y, field) == (values if expected is None else expected)
         assert (y.dtype, y.tensor_shape, y.tensor_content) == (sent.dtype, sent.tensor_shape, b"")
@@ -456,11 +456,23 @@ def grpcurl(program, tmp_path_factory):
             add(dependency)
         files[file.name] = file.serialized_pb
 
-    for module in (prediction_service_pb2, model_service_pb2, health_pb2):
-        add(module.DESCRIPTOR)
+    for message in (PredictRequest, GetModelMetadataRequest, GetModelStatusRequest):
+        add(message.DESCRIPTOR.file)
+    add(health_pb2.DESCRIPTOR)
     descriptors = FileDescriptorSet()
     for serialized in files.values():
         descriptors.file.add().ParseFromString(serialized)
+    # The package's own descriptors of its services cannot be imported beside a current protobuf.
+    services = descriptors.file.add(
+        name="s.proto", package="tensorflow.serving", dependency=[*files]
+    )
+    calls = {"Prediction": ["Predict", "GetModelMetadata"], "Model": ["GetModelStatus"]}
+    for service, names in calls.items():
+        methods = [
+            {"name": name, "input_type": f"{name}Request", "output_type": f"{name}Response"}
+            for name in names
+        ]
+        services.service.add(name=f"{service}Service", method=methods)
     protoset = tmp_path_factory.mktemp("grpcurl") / "serving.protoset"
     protoset.write_bytes(descriptors.SerializeToString())
 

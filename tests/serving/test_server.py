@@ -109,8 +109,10 @@ def test_a_bad_setting_is_named(base, settings, message):
 def test_a_folder_too_high_or_too_low_is_pointed_to_the_right_one(plain, tmp_path):
     plain(tmp_path / "run/export/1")
     for folder in ("run", "run/export/1"):
-        with pytest.raises(ta.InputError, match=r"no numbered version.* \S+run/export[?.]$"):
+        with pytest.raises(ta.InputError, match=r"Did you mean \S+run/export\?$"):
             Server(tmp_path / folder, "m", 0)
+    with pytest.raises(ta.InputError, match="a model itself: give it a name such as BASE/1"):
+        Server(plain(tmp_path / "model"), "m", 0)
     (tmp_path / "run/export/2").mkdir()
     with pytest.raises(ta.InputError, match=r"Cannot load \S+export/2"):
         Server(tmp_path / "run/export", "m", 0)
@@ -171,6 +173,12 @@ def test_rest_says_what_is_wrong_and_goes_on(connection, options, status, messag
 def test_a_rest_call_ends_at_its_timeout(connection, monkeypatch):
     monkeypatch.setattr(rest_json, "TIMEOUT_SECONDS", 0.05)
     assert post(connection, '{"signature_name": "spin", "inputs": 0}')[0] == 504
+
+
+def test_a_fault_of_the_server_gives_500(connection, monkeypatch):
+    monkeypatch.setattr(rest_json, "TIMEOUT_SECONDS", "not a number")
+    status, answer = post(connection, '{"inputs": 1}')
+    assert (status, answer["error"].partition(":")[0]) == (500, "TypeError")
 
 
 def test_rows_need_outputs_with_a_common_first_axis(tmp_path):

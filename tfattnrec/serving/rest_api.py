@@ -95,9 +95,13 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             body = self.rfile.read(int(length))
             try:
-                self._send(200, _answer(self.server.service, self.command, self.path, body))
+                code, answer = 200, _answer(self.server.service, self.command, self.path, body)
             except RequestError as error:
-                self._send(_HTTP_CODES.get(error.code, 500), {"error": str(error)})
+                code, answer = _HTTP_CODES.get(error.code, 500), {"error": str(error)}
+            except Exception as error:  # As gRPC does. Else the client would only see a hang-up.
+                log.exception("%s %r failed.", self.command, self.path)
+                code, answer = 500, {"error": f"{type(error).__name__}: {error}"}
+            self._send(code, answer)
 
     do_POST = do_GET
 

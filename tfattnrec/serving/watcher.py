@@ -25,11 +25,13 @@ class Watcher:
         self._failed_files: list[tuple[Path, int, int]] | None = None
         self.servable: Servable | None = None
         self.statuses: dict[int, ModelVersionStatus] = {}
-        if not (found := versions(base)):
+        if not (found := self._versions()):
             nested = (p for up in ("*", "*/*") for p in base.glob(f"{up}/*/saved_model.pb"))
             hint = next((f" Did you mean {path.parents[1]}?" for path in nested), "")
             if (base / "saved_model.pb").exists():
-                hint = f" It is a model itself: give the folder above it, such as {base.parent}."
+                hint = " It is a model itself: give it a name such as BASE/1, and serve BASE."
+                if base.name.isdecimal():
+                    hint = f" Did you mean {base.parent}?"
             raise InputError(f"{base} holds no numbered version of a model.{hint}")
         self._load(max(found), found[max(found)])
 
@@ -40,7 +42,7 @@ class Watcher:
 
     def poll(self) -> None:
         try:
-            found = versions(self._base)
+            found = self._versions()
             newest = max(found, default=None)
             # An empty folder unloads the model, but one that is gone, as a lost mount is, does not.
             if newest == self.version or not self._base.is_dir():
@@ -52,6 +54,10 @@ class Watcher:
                 self._try(newest, found[newest])
         except OSError as error:
             log.debug("The next poll will try again: %s", error)  # Files come and go meanwhile.
+
+    def _versions(self) -> dict[int, Path]:
+        """A number that the protocol cannot carry is no version."""
+        return {number: path for number, path in versions(self._base).items() if number < 2**63}
 
     def _try(self, number: int, folder: Path) -> None:
         # A version that was still being copied gets another try when its files have changed.
