@@ -291,7 +291,7 @@ def test_twenty_swaps_of_an_export_fail_no_request_and_keep_memory_flat(
         tensors = {name: tf.make_tensor_proto(value) for name, value in inputs.items()}
         request = PredictRequest(model_spec={"name": "din"}, inputs=tensors)
         swapping, scores = pool.submit(list, swap()), set()
-        while not wait([swapping], timeout=0.01).done:
+        while not wait([swapping], timeout=0.05).done:
             scores.update(
                 PredictionServiceStub(channel).Predict(request).outputs["score"].float_val
             )
