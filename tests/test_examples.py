@@ -20,6 +20,7 @@ REPOSITORY = Path(__file__).parents[1]
                 "keras",
                 "layers",
                 "lists",
+                "retraining",
                 "models/README",
                 "models/sli-rec",
                 "models/acf",
@@ -50,7 +51,7 @@ def test_links_between_pages_lead_somewhere():
     pages = [
         REPOSITORY / "README.md",
         *REPOSITORY.glob("docs/**/*.md"),
-        REPOSITORY / "serving/README.md",
+        *(REPOSITORY / name / "README.md" for name in ("serving", "pipelines")),
     ]
     links = [
         page.parent / target
