@@ -37,31 +37,65 @@ ABOVE, ABOVE_COUNT = "items_above", "items_above_count"
 PAGE_INPUTS = {ABOVE: ("string", 2), ABOVE_COUNT: ("int32", 1)}
 """The further inputs of a model whose log has slots: what is higher up on the same page."""
 
+NEW, NEW_COUNT = "new_items", "new_items_count"
+NEW_ITEM_INPUTS = {NEW: ("string", 2), NEW_COUNT: ("int32", 1)}
+"""The further inputs of a model with item features: the ids whose features the request brings."""
+
+COUNTS = {
+    "candidates": "candidate_count",
+    "history": "history_length",
+    ABOVE: ABOVE_COUNT,
+    NEW: NEW_COUNT,
+}
+"""Each list of ids in a request, and the input that says how many of a row's ids are real."""
+
 MAX_SECONDS = 10**11
 """No log reaches the year 5138, so a larger Unix time is in a smaller unit."""
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+MANIFEST_SIGNATURE = "manifest"
 
+# These hold for each row, so that requests which a server merges never break them together.
 MAX_CANDIDATES = 20_000
 MAX_HISTORY = 10_000
+MAX_EXPLAINED = 1000
 DEFAULT_K, MAX_K = 10, 1000
+
 MAX_LISTS = 1024
+"""Rows of one `top_k` call. TensorFlow Serving's `max_batch_size` is below it by default."""
 MAX_VALUES = 256
 MAX_MESSAGE_BYTES = 64 * 2**20
 
 _RESERVED = re.compile(
     r"(user|item|candidate|history|time|label|score)s?|(history|lead|feature|sample)_.*"
     r"|candidate_count|item_counts|first_request|group|row|grade|given|clicks_only|part|period|chunk|step|since"
+    r"|new_items(_.*)?"
     r"|items_above(_count)?|page_slot|is_target|earlier_(events|clicks)|k|exclude_seen|[^a-z].*"
 )
 
 
+def absent(dtype: str) -> str | float | int:
+    """What stands for a value that a request leaves out, in an input of this type."""
+    if dtype == "string":
+        return ""
+    return math.nan if dtype == "float32" else ABSENT
+
+
 def input_name(column: str, per_event: bool = False) -> str:
     """A column's name in requests: one that TensorFlow accepts and that we do not use."""
-    name = re.sub(r"[^a-z0-9_]", lambda match: f"_{ord(match[0]):x}_", column.lower())
+    name = _escaped(column)
     if per_event:
         return f"history_feature_{name}"
     return f"feature_{name}" if _RESERVED.fullmatch(name) else name
+
+
+def new_item_input(column: str) -> str:
+    """The name of the input in which new items bring their values of an item feature."""
+    return f"{NEW}_feature_{_escaped(column)}"
+
+
+def _escaped(column: str) -> str:
+    return re.sub(r"[^a-z0-9_]", lambda match: f"_{ord(match[0]):x}_", column.lower())
 
 
 def is_per_step(name: str) -> bool:

@@ -10,15 +10,12 @@ import numpy as np
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfattnrec.backend import tf
-from tfattnrec.data.encoding import Encoder
 from tfattnrec.errors import TrainingError
-from tfattnrec.protocol import WARMUP_FILE
-from tfattnrec.schema import EVENT_SCOPES
+from tfattnrec.export.manifest import MANIFEST_FILE, Interface, manifest, manifest_signature
+from tfattnrec.protocol import MANIFEST_SIGNATURE, WARMUP_FILE
 from tfattnrec.tasks import Recommender, get_task
+from tfattnrec.tasks.candidates.reading import request_encoder
 from tfattnrec.tasks.task import Signature
-
-MANIFEST_FILE = "assets.extra/tfattnrec.json"
-MANIFEST_VERSION = 1
 
 
 def write_saved_model(model: Recommender, folder: Path) -> None:
@@ -32,19 +29,28 @@ def write_saved_model(model: Recommender, folder: Path) -> None:
     # Saving the Keras model itself would add its training graphs, which TFMA cannot load.
     module = tf.Module()
     module.weights = list(model.weights)
-    module.encoder = Encoder(model.schema, model.schema.of(*EVENT_SCOPES))
+    module.encoder = request_encoder(model.schema)
     signatures = get_task(model.task_name).signatures(model, module.encoder)
     module.state = [variable for each in signatures.values() for variable in each.variables]
+    functions = {name: _function(signature) for name, signature in signatures.items()}
+    interfaces = {
+        name: Interface(
+            each.inputs, each.defaults, functions[name].get_concrete_function().structured_outputs
+        )
+        for name, each in signatures.items()
+    }
+    text = json.dumps(manifest(model, interfaces), indent=2, ensure_ascii=False) + "\n"
+    signatures[MANIFEST_SIGNATURE] = manifest_signature(text)
+    functions[MANIFEST_SIGNATURE] = _function(signatures[MANIFEST_SIGNATURE])
     tf.saved_model.save(
         module,
         str(folder),
-        signatures={name: _function(signature) for name, signature in signatures.items()},
+        signatures=functions,
         options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
     )
     (folder / WARMUP_FILE).parent.mkdir(exist_ok=True)
     _write_warmup(signatures, folder / WARMUP_FILE)
-    manifest = json.dumps(_manifest(model), indent=2, ensure_ascii=False)
-    (folder / MANIFEST_FILE).write_text(manifest + "\n", encoding="utf-8")
+    (folder / MANIFEST_FILE).write_text(text, encoding="utf-8")
 
 
 def _function(signature: Signature) -> Any:
@@ -78,20 +84,3 @@ def _write_warmup(signatures: Mapping[str, Signature], path: Path) -> None:
                 tensor = tf.convert_to_tensor(value, signature.inputs[key].dtype)
                 request.inputs[key].CopyFrom(tf.make_tensor_proto(tensor))
             writer.write(log.SerializeToString())
-
-
-def _manifest(model: Recommender) -> dict[str, Any]:
-    schema = model.schema
-    return {
-        "version": MANIFEST_VERSION,
-        "model": model.label(),
-        "task": model.task_name,
-        "options": model.options.model_dump(mode="json"),
-        "history_length": schema.history_length,
-        "sampled_negatives": schema.negatives,
-        "exclude_seen": schema.protocol.exclude_seen,
-        "features": [
-            {"input": f.key, "column": f.column, "scope": f.scope, "type": f.kind}
-            for f in schema.of(*EVENT_SCOPES)
-        ],
-    }

@@ -1,16 +1,35 @@
 """Asking a served model, in the development server or in TensorFlow Serving."""
 
-from collections.abc import Callable, Iterable, Mapping
+import json
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from time import monotonic
+from typing import Any, overload
 
 import grpc
-import numpy as np
+import pandas as pd
 import tensorflow as tf
-from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
+from tensorflow_serving.apis import model_pb2, predict_pb2, prediction_service_pb2_grpc
 
-from tfattnrec.protocol import DEFAULT_K, MAX_MESSAGE_BYTES, broken_rule
-from tfattnrec.serving.requests import Recommendation, Requests, Time, recommendations
+from tfattnrec.errors import InputError
+from tfattnrec.protocol import DEFAULT_K, MANIFEST_SIGNATURE, broken_rule
+from tfattnrec.serving.channels import TLS, open_channel
+from tfattnrec.serving.frames import Frames, Parts
+from tfattnrec.serving.requests import (
+    Arrays,
+    Explanation,
+    Recommendation,
+    Requests,
+    Time,
+    as_list,
+    as_mapping,
+    explanation,
+    recommendations,
+    stacked,
+)
 
 
 class ServingError(RuntimeError):
@@ -21,22 +40,56 @@ class ServingError(RuntimeError):
         self.code = code
 
 
+@dataclass(frozen=True)
+class _Served:
+    """What one version of the model says about itself."""
+
+    version: int
+    text: bytes
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        return json.loads(self.text)
+
+    @cached_property
+    def inputs(self) -> dict[str, dict[str, tf.TensorSpec]]:
+        return {
+            name: {k: tf.TensorSpec(x["shape"], x["type"]) for k, x in signature["inputs"].items()}
+            for name, signature in self.manifest["signatures"].items()
+        }
+
+
 class Client:
-    """Calls a tfattnrec export with plain Python values. It is safe to share between threads.
+    """Calls a tfattnrec export with plain Python values or DataFrames. Threads may share it.
+
+    A bad argument raises `InputError` and is not sent. A failed call raises `ServingError`.
 
     Args:
         address: The server's `host:port`.
         model: The model's name on the server.
-        timeout: The deadline of each call, in seconds.
+        timeout: Seconds for each method call, with all its retries. Each method takes one too.
+        version: The number of the version to ask. By default it is the newest.
+        label: Or the label of that version in the server's model config, such as "stable".
+        retries: How often to try again while the server is UNAVAILABLE, at most 4.
+        tls: True to verify the server by the public authorities, or a `TLS`.
     """
 
-    def __init__(self, address: str, model: str, timeout: float = 10.0) -> None:
-        self.address, self.model, self.timeout = address, model, timeout
-        self._channel = grpc.insecure_channel(
-            address, [("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)]
-        )
+    def __init__(
+        self,
+        address: str,
+        model: str,
+        timeout: float = 10.0,
+        *,
+        version: int | None = None,
+        label: str | None = None,
+        retries: int = 3,
+        tls: TLS | bool = False,
+    ) -> None:
+        self.address, self.model, self.timeout = address, model, _seconds(timeout)
+        self._spec = _model_spec(model, version, label)
+        self._channel = open_channel(address, tls, retries)
         self._stub = prediction_service_pb2_grpc.PredictionServiceStub(self._channel)
-        self._requests = Requests(model, self._inputs_with)
+        self._served: _Served | None = None
 
     def rank(
         self,
@@ -49,37 +102,48 @@ class Client:
         time: Time | None = None,
         features: Mapping[str, Any] | None = None,
         history_features: Mapping[str, Iterable[Any]] | None = None,
+        item_features: Mapping[Any, Mapping[str, Any]] | pd.DataFrame | None = None,
         above: Iterable[Any] | None = None,
+        timeout: float | None = None,
     ) -> list[float]:
-        """The score of each candidate, in the order given. A ranking model's is a probability.
+        """The score of each candidate, in the order given.
 
         Args:
-            candidates: Item ids.
-            history: The user's earlier items, oldest first.
+            candidates: Item ids, or a DataFrame with the log's columns for the item and for any
+                of its item and candidate features.
+            history: The user's earlier items, oldest first. Or their rows of the log as a
+                DataFrame, which then gives labels, times and features too.
             user: The user's id, if known.
             history_labels: 1 or 0 for each item of `history`. Without them, `history` lists
                 clicks, and the non-clicks are unknown.
-            history_times: Unix seconds or datetimes, for each item of `history`.
+            history_times: Unix times or datetimes, for each item of `history`.
             time: When the request is made.
             features: By column name: one value for a feature of the request, and a list with
                 one for each candidate for a candidate feature.
             history_features: By column name, a list with one value for each item of `history`.
+            item_features: For items that the model does not know, wherever the request names
+                them: by id and then by column name, or as rows of an item table. A known item
+                keeps the values that it was exported with.
             above: For a model trained with slots, the items already placed on this page, from
                 the top down.
         """
-        request = self._requests.rank(
-            candidates,
-            history=history,
-            user=user,
-            history_labels=history_labels,
-            history_times=history_times,
-            time=time,
-            features=features,
-            history_features=history_features,
-            above=above,
-        )
-        count = request["candidates"].shape[1]
-        return self._predict("rank", request)["scores"][0, :count].tolist() if count else []
+        deadline = self._deadline(timeout)
+        parts = {
+            "candidates": candidates,
+            "history": history,
+            "user": user,
+            "history_labels": history_labels,
+            "history_times": history_times,
+            "time": time,
+            "features": features,
+            "history_features": history_features,
+            "item_features": item_features,
+            "above": above,
+        }
+        request = self._requests(deadline).rank(**self._plain(parts, deadline))
+        if not (count := request["candidate_count"][0]):
+            return []
+        return self._ask("rank", request, deadline)["scores"][0, :count].tolist()
 
     def recommend(
         self,
@@ -88,6 +152,7 @@ class Client:
         user: Any = None,
         k: int = DEFAULT_K,
         exclude_seen: bool | None = None,
+        timeout: float | None = None,
         **more: Any,
     ) -> list[Recommendation]:
         """The best items of the whole catalogue, best first, each as `{"item", "score"}`.
@@ -98,8 +163,64 @@ class Client:
             exclude_seen: Whether to leave out the items of `history`. It defaults to what the
                 model was trained and tested with.
         """
-        request = self._requests.top_k(k, exclude_seen, history=history, user=user, **more)
-        return recommendations(self._predict("top_k", request))
+        deadline = self._deadline(timeout)
+        parts = self._plain({"history": history, "user": user, **more}, deadline)
+        request = self._requests(deadline).top_k(k, exclude_seen, **parts)
+        return recommendations(self._ask("top_k", request, deadline))
+
+    def explain(
+        self, *, history: Iterable[Any], item: Any, timeout: float | None = None, **more: Any
+    ) -> Explanation:
+        """The item's `score`, and as `events` the history's `{"item", "attention", "effect"}`.
+
+        `attention` is the model's weight for the event, or None if it weighs no events. `effect`
+        is the score less the score without the event.
+
+        Args:
+            history, **more: As for `rank`, but a candidate feature is one value.
+        """
+        deadline = self._deadline(timeout)
+        parts = self._plain({"history": history, **more}, deadline)
+        request = self._requests(deadline).explain(item, **parts)
+        return explanation(request, self._ask("explain", request, deadline))
+
+    @overload
+    def predict(
+        self,
+        rows: Iterable[Mapping[str, Any]],
+        *,
+        batch_size: int = ...,
+        timeout: float | None = ...,
+    ) -> list[float]: ...
+
+    @overload
+    def predict(
+        self, rows: pd.DataFrame, *, batch_size: int = ..., timeout: float | None = ...
+    ) -> pd.DataFrame: ...
+
+    def predict(self, rows: Any, *, batch_size: int = 32, timeout: float | None = None) -> Any:
+        """A score for each row: as a `score` column beside a DataFrame's, or else as a list.
+
+        Args:
+            rows: A DataFrame or dicts. Each row is a request of its own, with the log's columns
+                for the item, and any for the user, the time and features. `history` holds a
+                list, as may `history_labels`, `history_times`, `history_feature_NAME` and
+                `items_above`. Other columns are ignored.
+            batch_size: Rows in one call. A batching server refuses more than its `max_batch_size`.
+        """
+        if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
+            raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
+        if isinstance(rows, pd.DataFrame):
+            return rows.assign(score=self._predict(rows, batch_size, self._deadline(timeout)))
+        # As objects, whole numbers do not become floats beside a gap.
+        frame = pd.DataFrame(
+            [as_mapping("A row", row) for row in as_list("rows", rows)], dtype=object
+        )
+        return self._predict(frame, batch_size, self._deadline(timeout))
+
+    def manifest(self, timeout: float | None = None) -> dict[str, Any]:
+        """The export's manifest, which says whether scores are probabilities, and much else."""
+        return json.loads(self._describe(self._deadline(timeout), afresh=True).text)
 
     def close(self) -> None:
         self._channel.close()
@@ -110,36 +231,84 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @cached_property
-    def _inputs(self) -> dict[str, tf.TensorSpec]:
-        """What `rank` takes."""
-        request = get_model_metadata_pb2.GetModelMetadataRequest(metadata_field=["signature_def"])
-        request.model_spec.name = self.model
-        signatures = get_model_metadata_pb2.SignatureDefMap()
-        self._call(self._stub.GetModelMetadata, request).metadata["signature_def"].Unpack(
-            signatures
-        )
-        return {
-            name: tf.TensorSpec(tf.TensorShape(info.tensor_shape), tf.as_dtype(info.dtype))
-            for name, info in signatures.signature_def["rank"].inputs.items()
-        }
+    def _predict(self, frame: pd.DataFrame, batch_size: int, deadline: float) -> list[float]:
+        if not len(frame):
+            return []
+        # Such a request names every input, so it must know of a new version.
+        served = self._describe(deadline, afresh=True)
+        requests, rows = Requests(self.model, lambda _: served.inputs["rank"]), []
+        for label, parts in zip(frame.index, Frames(served.manifest).rows(frame), strict=True):
+            try:
+                rows.append(requests.row(**parts))
+            except InputError as error:
+                raise InputError(f"Row {label!r}: {error}") from None
+        scores = []
+        for start in range(0, len(rows), batch_size):
+            request = stacked(rows[start : start + batch_size], served.inputs["serving_default"])
+            scores += self._ask("serving_default", request, deadline)["score"].tolist()
+        return scores
 
-    def _inputs_with(self, name: str) -> dict[str, tf.TensorSpec]:
-        if name not in self._inputs:
-            self.__dict__.pop("_inputs", None)  # A newer version may have gained the input.
-        return self._inputs
+    def _deadline(self, timeout: float | None) -> float:
+        return monotonic() + _seconds(self.timeout if timeout is None else timeout)
 
-    def _predict(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, np.ndarray]:
-        request = predict_pb2.PredictRequest()
-        request.model_spec.name, request.model_spec.signature_name = self.model, signature
-        for name, tensor in inputs.items():
-            request.inputs[name].CopyFrom(tf.make_tensor_proto(tensor))
-        outputs = self._call(self._stub.Predict, request).outputs
-        return {name: tf.make_ndarray(tensor) for name, tensor in outputs.items()}
+    def _plain(self, parts: Parts, deadline: float) -> Parts:
+        if not any(isinstance(part, pd.DataFrame) for part in parts.values()):
+            return parts
+        return Frames(self._describe(deadline).manifest).unpacked(parts)
 
-    def _call(self, method: Callable[..., Any], request: Any) -> Any:
+    def _requests(self, deadline: float) -> Requests:
+        def inputs_with(name: str) -> dict[str, tf.TensorSpec]:
+            # A newer version may have gained the input.
+            known = self._served
+            lacks = known is not None and name not in known.inputs["rank"]
+            return self._describe(deadline, afresh=lacks).inputs["rank"]
+
+        return Requests(self.model, inputs_with)
+
+    def _describe(self, deadline: float, afresh: bool = False) -> _Served:
+        served = self._served
+        if served is None or afresh:
+            response = self._call(MANIFEST_SIGNATURE, {}, deadline)
+            text = tf.make_ndarray(response.outputs["manifest"])[0]
+            self._served = served = _Served(response.model_spec.version.value, text)
+        return served
+
+    def _ask(self, signature: str, inputs: Arrays, deadline: float) -> Arrays:
+        response, served = self._call(signature, inputs, deadline), self._served
+        if served and served.version != response.model_spec.version.value:
+            self._served = None
+        return {name: tf.make_ndarray(tensor) for name, tensor in response.outputs.items()}
+
+    def _call(self, signature: str, inputs: Arrays, deadline: float) -> predict_pb2.PredictResponse:
+        request = predict_pb2.PredictRequest(model_spec=self._spec)
+        request.model_spec.signature_name = signature
+        for name, values in inputs.items():
+            request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
         try:
-            return method(request, timeout=self.timeout)
+            return self._stub.Predict(request, timeout=deadline - monotonic())
         except grpc.RpcError as error:
-            problem = f"{error.code().name}: {broken_rule(error.details())}"
+            if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
+                self._served = None  # A newer version may take other inputs.
+            problem = f"{error.code().name}: {broken_rule(error.details() or '')}"
             raise ServingError(f"{self.model} at {self.address}: {problem}", error.code()) from None
+
+
+def _seconds(timeout: Any) -> float:
+    if not isinstance(timeout, numbers.Real) or not 0 < float(timeout) < math.inf:
+        raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+    return float(timeout)
+
+
+def _model_spec(model: str, version: int | None, label: str | None) -> model_pb2.ModelSpec:
+    spec = model_pb2.ModelSpec(name=model)
+    if version is not None and label is not None:
+        raise InputError("Give a version or a label, not both.")
+    if version is not None:
+        if not isinstance(version, numbers.Integral) or version < 0:
+            raise InputError(f"version must be a whole number, not {version!r}.")
+        spec.version.value = int(version)
+    if label is not None:
+        if not isinstance(label, str) or not label:
+            raise InputError(f"label must be text, such as 'stable', not {label!r}.")
+        spec.version_label = label
+    return spec

@@ -1,12 +1,18 @@
-"""From plain Python values to the inputs of an export's signatures, and back."""
+"""From plain Python values to the inputs of an export's signatures, and back.
 
+A request that fails a check in the export fails all that a server has merged with it. So whatever
+the export would refuse is refused here first.
+"""
+
+import itertools
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any, TypedDict
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from tfattnrec.errors import InputError, suggest
@@ -15,23 +21,49 @@ from tfattnrec.protocol import (
     ABOVE_COUNT,
     ABSENT,
     LIST_INPUTS,
+    MAX_CANDIDATES,
+    MAX_EXPLAINED,
     MAX_K,
+    MAX_SECONDS,
+    NEW,
+    NEW_COUNT,
+    NEW_ITEM_INPUTS,
     PAGE_INPUTS,
     RANK_INPUTS,
+    SEPARATOR,
+    absent,
     as_id,
     input_name,
+    is_per_step,
     join_values,
     microseconds_per_unit,
+    new_item_input,
 )
 
 Time = int | float | datetime | np.datetime64
+Arrays = dict[str, np.ndarray]
 
-_FIXED = RANK_INPUTS | PAGE_INPUTS | LIST_INPUTS
+_FIXED = RANK_INPUTS | PAGE_INPUTS | NEW_ITEM_INPUTS | LIST_INPUTS | {"item": ("string", 1)}
+_PREFIXES = {
+    "history_features": input_name("", per_event=True),
+    "item_features": new_item_input(""),
+}
 
 
 class Recommendation(TypedDict):
     item: str
     score: float
+
+
+class ExplainedEvent(TypedDict):
+    item: str
+    attention: float | None
+    effect: float
+
+
+class Explanation(TypedDict):
+    score: float
+    events: list[ExplainedEvent]
 
 
 class Requests:
@@ -48,22 +80,50 @@ class Requests:
     ) -> None:
         self._model, self._inputs_with = model, inputs_with
 
-    def rank(self, candidates: Iterable[Any], **parts: Any) -> dict[str, tf.Tensor]:
-        items = [as_id(item) for item in as_list("candidates", candidates)]
-        own = {"candidates": items, "candidate_count": len(items)}
-        return self._tensors(own | self._common(len(items), **parts))
+    def rank(self, candidates: Iterable[Any], **parts: Any) -> Arrays:
+        items = _ids("candidates", candidates)
+        if len(items) > MAX_CANDIDATES:
+            raise InputError(
+                f"There are {len(items):,} candidates, and the limit is {MAX_CANDIDATES:,}."
+            )
 
-    def top_k(self, k: int, exclude_seen: bool | None, **parts: Any) -> dict[str, tf.Tensor]:
+        def for_each(column: str, values: Any, read: Callable[[Any], Any]) -> list[Any]:
+            return list(map(read, as_list(column, values, len(items), "candidates")))
+
+        own = {"candidates": items, "candidate_count": len(items)}
+        return self._arrays(own | self._common(for_each, **parts))
+
+    def row(self, item: Any, **parts: Any) -> Arrays:
+        """For the signatures that take one candidate, whose features are then single values."""
+        if not (item := _id("item", item)):
+            raise InputError("The item's id is missing.")
+        own = {"item": item}
+        return self._arrays(own | self._common(lambda _, value, read: read(value), **parts))
+
+    def explain(self, item: Any, **parts: Any) -> Arrays:
+        request = self.row(item, **parts)
+        if (length := request["history_length"][0]) > MAX_EXPLAINED:
+            raise InputError(
+                f"history has {length:,} events, and at most {MAX_EXPLAINED:,} can be explained. "
+                "Send the newest."
+            )
+        return request
+
+    def top_k(self, k: int, exclude_seen: bool | None, **parts: Any) -> Arrays:
         if not isinstance(k, numbers.Integral) or not 1 <= int(k) <= MAX_K:
             raise InputError(f"k must be a whole number from 1 to {MAX_K:,}, not {k!r}.")
         if exclude_seen not in (None, True, False):
             raise InputError(f"exclude_seen must be True or False, not {exclude_seen!r}.")
+
+        def refuse(column: str, *_: Any) -> None:
+            raise InputError(f"{column!r} is a feature of candidates, and a list has none.")
+
         own = {"k": int(k), "exclude_seen": ABSENT if exclude_seen is None else int(exclude_seen)}
-        return self._tensors(own | self._common(None, **parts))
+        return self._arrays(own | self._common(refuse, **parts))
 
     def _common(
         self,
-        candidates: int | None,
+        of_candidates: Callable[[str, Any, Callable[[Any], Any]], Any],
         *,
         history: Iterable[Any] = (),
         user: Any = None,
@@ -72,61 +132,113 @@ class Requests:
         time: Time | None = None,
         features: Mapping[str, Any] | None = None,
         history_features: Mapping[str, Iterable[Any]] | None = None,
+        item_features: Mapping[Any, Mapping[str, Any]] | None = None,
         above: Iterable[Any] | None = None,
     ) -> dict[str, Any]:
-        history = as_list("history", history)
+        history = _ids("history", history)
+        # The server cannot batch an empty tensor, so an empty list is sent one step wide.
         inputs: dict[str, Any] = {
+            "history": history or [""],
             "history_length": len(history),
-            "user": as_id(user),
-            "time": ABSENT if time is None else _seconds(time),
+            "user": _id("user", user),
+            "time": ABSENT if is_missing(time) else _seconds("time", time),
         }
 
-        def add_per_event(name: str, values: Any, read: Callable[[Any], Any], filler: Any) -> None:
-            # The server cannot batch an empty tensor, so an empty history is sent one step wide.
-            values = as_list(name, values, len(history), "history")
-            inputs[name] = [read(value) for value in values] or [filler]
+        def per_event(name: str, values: Any, read: Callable[[Any], Any], filler: Any) -> list[Any]:
+            return list(map(read, as_list(name, values, len(history), "history"))) or [filler]
 
-        add_per_event("history", history, as_id, "")
         if history_labels is not None:
-            add_per_event("history_labels", history_labels, _label, 0)
+            inputs["history_labels"] = per_event("history_labels", history_labels, _label, 0)
         if history_times is not None:
-            add_per_event("history_times", history_times, _seconds, 0)
+            times = per_event("history_times", history_times, _event_time, 0)
+            if any(later < earlier for earlier, later in itertools.pairwise(times)):
+                raise InputError("history_times must be in order, oldest first.")
+            inputs["history_times"] = times
         if above is not None:
             if ABOVE not in self._inputs_with(ABOVE):
                 raise InputError(
                     f"{self._model} was trained without --slot, so it takes no `above`."
                 )
-            above = [as_id(item) for item in as_list("above", above)]
+            above = _ids("above", above)
             inputs |= {ABOVE: above or [""], ABOVE_COUNT: len(above)}
-        for column, values in (history_features or {}).items():
-            name, spec = self._feature(column, per_event=True)
-            read = _reader(column, spec, axes=2)
-            add_per_event(name, values, read, read(None))
-        for column, value in (features or {}).items():
-            name, spec = self._feature(column, per_event=False)
+        for column, values in as_mapping("history_features", history_features).items():
+            name = input_name(str(column), per_event=True)
+            read = _reader(column, self._spec("history_features", column, name), axes=2)
+            inputs[name] = per_event(column, values, read, read(None))
+        for column, value in as_mapping("features", features).items():
+            name = input_name(str(column))
+            spec = self._spec("features", column, name)
             if spec.shape.rank == 1 or spec.shape[1] is not None:
                 inputs[name] = _reader(column, spec, axes=1)(value)
-            elif candidates is None:
-                raise InputError(f"{column!r} is a feature of candidates, and a list has none.")
             else:
-                values = as_list(column, value, candidates, "candidates")
-                inputs[name] = list(map(_reader(column, spec, axes=2), values))
+                inputs[name] = of_candidates(column, value, _reader(column, spec, axes=2))
+        return inputs | self._new_items(as_mapping("item_features", item_features))
+
+    def _new_items(self, items: Mapping[Any, Any]) -> dict[str, Any]:
+        if not items:
+            return {}
+        if NEW not in self._inputs_with(NEW):
+            raise InputError(f"{self._model} has no item features, so it takes no item_features.")
+        inputs: dict[str, Any] = {NEW: _ids("item_features", list(items)), NEW_COUNT: len(items)}
+        readers = {}
+        for place, (item, values) in enumerate(items.items()):
+            for column, value in as_mapping(f"item_features[{item!r}]", values).items():
+                name = new_item_input(str(column))
+                if name not in readers:
+                    readers[name] = _reader(column, self._spec("item_features", column, name), 2)
+                    inputs[name] = [readers[name](None)] * len(items)
+                try:
+                    inputs[name][place] = readers[name](value)
+                except InputError as error:
+                    raise InputError(f"Item {item!r}: {error}") from None
         return inputs
 
-    def _feature(self, column: str, per_event: bool) -> tuple[str, tf.TensorSpec]:
-        name = input_name(column, per_event)
+    def _spec(self, argument: str, column: str, name: str) -> tf.TensorSpec:
         specs = self._inputs_with(name)
-        if name not in specs:
-            known = [key for key in specs if key not in _FIXED]
-            hint = suggest(name, known) if known else "It takes none."
-            raise InputError(f"{self._model} takes no feature {column!r} in requests. {hint}")
-        return name, specs[name]
+        if name in specs:
+            return specs[name]
+        arguments: dict[str, list[str]] = {}
+        for key in sorted(specs.keys() - _FIXED.keys()):
+            its = next((a for a, prefix in _PREFIXES.items() if key.startswith(prefix)), "features")
+            arguments.setdefault(its, []).append(key.removeprefix(_PREFIXES.get(its, "feature_")))
+        hint = (
+            suggest(str(column), arguments[argument]) if argument in arguments else "It has none."
+        )
+        for other, columns in arguments.items():
+            if input_name(str(column)).removeprefix("feature_") in columns:
+                hint = f"It belongs in `{other}`."
+        raise InputError(f"{self._model} takes no feature {column!r} in `{argument}`. {hint}")
 
-    def _tensors(self, inputs: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+    def _arrays(self, inputs: Mapping[str, Any]) -> Arrays:
         def dtype(name: str) -> tf.DType:
             return _FIXED[name][0] if name in _FIXED else self._inputs_with(name)[name].dtype
 
-        return {name: tf.constant([value], dtype(name)) for name, value in inputs.items()}
+        return {
+            name: np.array([value], tf.as_dtype(dtype(name)).as_numpy_dtype)
+            for name, value in inputs.items()
+        }
+
+
+def stacked(rows: Sequence[Arrays], specs: Mapping[str, tf.TensorSpec]) -> Arrays:
+    """Requests of one row as one request.
+
+    It has every input, since defaults have one row and a batching server wants all alike. Each is
+    as wide as its list of ids, so that what the server pads it with lies beyond every count.
+    """
+
+    def width(name: str) -> int:
+        ids = "history" if is_per_step(name) else NEW if name.startswith(NEW) else name
+        return max((row[ids].shape[1] for row in rows if ids in row), default=1)
+
+    request = {}
+    for name, spec in specs.items():
+        shape = [len(rows), *(size or width(name) for size in spec.shape[1:])]
+        request[name] = np.full(shape, absent(spec.dtype.name), spec.dtype.as_numpy_dtype)
+        for place, row in enumerate(rows):
+            if name in row:
+                cells = (slice(place, place + 1), *map(slice, row[name].shape[1:]))
+                request[name][cells] = row[name]
+    return request
 
 
 def recommendations(outputs: Mapping[str, Any]) -> list[Recommendation]:
@@ -136,8 +248,24 @@ def recommendations(outputs: Mapping[str, Any]) -> list[Recommendation]:
     return [{"item": item.decode(), "score": score} for item, score in pairs]
 
 
+def explanation(request: Arrays, outputs: Mapping[str, Any]) -> Explanation:
+    """The one row in an answer of `explain`."""
+    first = {name: np.asarray(values)[0].tolist() for name, values in outputs.items()}
+    items = request["history"][0, : request["history_length"][0]]
+    attention = first.get("attention", [None] * len(items))
+    return {
+        "score": first["score"],
+        "events": [
+            {"item": item, "attention": attention[step], "effect": first["effect"][step]}
+            for step, item in enumerate(items)
+        ],
+    }
+
+
 def as_list(name: str, values: Any, length: int | None = None, beside: str = "") -> list[Any]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    if isinstance(values, pd.DataFrame):
+        raise InputError(f"{name} must be a list or one column, not a DataFrame.")
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list, not {values!r}.")
     values = list(values)
     if length is not None and len(values) != length:
@@ -145,34 +273,77 @@ def as_list(name: str, values: Any, length: int | None = None, beside: str = "")
     return values
 
 
+def as_mapping(name: str, values: Any) -> Mapping[Any, Any]:
+    if not isinstance(values, Mapping | pd.Series | None):
+        raise InputError(f"{name} must be a dict, not a {type(values).__name__}.")
+    return {} if values is None else dict(values.items())
+
+
+def is_missing(value: Any) -> bool:
+    return pd.isna(value) is True
+
+
+def _id(name: str, value: Any) -> str:
+    if isinstance(value, str | bytes | int):
+        return as_id(value)
+    if isinstance(value, Iterable):
+        raise InputError(f"An id in {name} must be text or a number, not {value!r}.")
+    return "" if is_missing(value) else as_id(value)
+
+
+def _ids(name: str, values: Any) -> list[str]:
+    return [_id(name, value) for value in as_list(name, values)]
+
+
 def _label(value: Any) -> int:
-    if value not in (0, 1):
+    if not isinstance(value, numbers.Real | np.bool_) or value not in (0, 1):
         raise InputError(f"history_labels must be 0 or 1, not {value!r}.")
-    return int(value)
+    return int(value == 1)
 
 
-def _seconds(time: Time) -> int:
-    if isinstance(time, datetime):
-        return int(time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp())
-    if isinstance(time, np.datetime64):
-        return int(time.astype("datetime64[s]").astype(np.int64))
-    if not isinstance(time, numbers.Real) or not math.isfinite(time):
-        raise InputError(f"A time must be a Unix time or a datetime, not {time!r}.")
-    return int(float(time) * microseconds_per_unit(time) // 1_000_000)
+def _event_time(time: Time) -> int:
+    return _seconds("history_times", time)
+
+
+def _seconds(name: str, time: Any) -> int:
+    seconds = math.nan
+    if is_missing(time):
+        pass
+    elif isinstance(time, datetime):
+        seconds = time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp()
+    elif isinstance(time, np.datetime64):
+        seconds = time.astype("datetime64[s]").astype(np.int64)
+    elif isinstance(time, numbers.Real) and math.isfinite(time):
+        seconds = float(time) * float(microseconds_per_unit(float(time))) // 1_000_000
+    if not abs(seconds) < MAX_SECONDS:
+        raise InputError(f"{name} takes a Unix time or a datetime, not {time!r}.")
+    return int(seconds)
 
 
 def _reader(column: str, spec: tf.TensorSpec, axes: int) -> Callable[[Any], Any]:
     """Turns one value of a feature into what its input holds."""
-    shape = tuple(spec.shape[axes:])
+    shape, is_text = tuple(spec.shape[axes:]), spec.dtype == tf.string
 
     def read(value: Any) -> Any:
-        if spec.dtype == tf.string:
-            return join_values(value)
+        if is_missing(value):
+            return "" if is_text else np.full(shape, np.nan)
         try:
-            array = np.full(shape, np.nan) if value is None else np.array(value, np.float32)
-            return array.reshape(shape).tolist()
+            return join_values(value) if is_text else _numbers(value, shape)
+        except InputError as error:
+            raise InputError(f"Feature {column!r}: {error}.") from None
         except (TypeError, ValueError):
-            expected = f"{shape[0]} numbers" if shape else "a number"
+            expected = f"{shape[-1]} numbers" if shape else "a number"
+            if len(shape) > 1:
+                expected = f"up to {shape[0]} lists of {expected}"
             raise InputError(f"Feature {column!r} must be {expected}, not {value!r}.") from None
 
     return read
+
+
+def _numbers(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.array(value.split(SEPARATOR) if isinstance(value, str) else value, np.float32)
+    if len(shape) < 2:
+        return array.reshape(shape)
+    # An item may have fewer components than the most that one has.
+    components = array.reshape(len(array), shape[1])
+    return np.pad(components, [(0, shape[0] - len(array)), (0, 0)], constant_values=np.nan)

@@ -1,6 +1,8 @@
 """A schema's features as vectors, for the models of every task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,27 @@ from tfattnrec.schema import FIRST_ID, PADDING, UNKNOWN, Feature, Schema, Scope
 
 Fields = dict[str, tf.Tensor]
 """One vector for each feature, by the feature's key."""
+
+_NEW_ITEMS: ContextVar[Fields] = ContextVar("new_items")
+
+
+@contextmanager
+def with_new_items(features: Fields) -> Iterator[None]:
+    """In this block the catalogue of items goes on with more rows, which have these features.
+
+    They are encoded, one row for each item. A model may look items up anywhere, in tables of its
+    own too, so they are not passed as an argument that it would have to hand on.
+    """
+    token = _NEW_ITEMS.set(features)
+    try:
+        yield
+    finally:
+        _NEW_ITEMS.reset(token)
+
+
+def new_items() -> Fields:
+    """What `with_new_items` was given. Outside it, and so in training, there is nothing."""
+    return _NEW_ITEMS.get({})
 
 
 class Embeddings(keras.layers.Layer):
@@ -68,9 +91,10 @@ class Embeddings(keras.layers.Layer):
 
     def knows(self, rows: tf.Tensor, scope: Scope) -> tf.Tensor:
         """Whether the ids at these catalogue rows have features, or vectors of their own."""
-        if len(self.of(scope)) > 1:
-            return within(rows, FIRST_ID + len(self.schema.catalogue(scope).ids), UNKNOWN) > UNKNOWN
-        return self._catalogues.gather(self.of(scope)[0], rows) != UNKNOWN
+        ids, *features = self.of(scope)
+        if features:
+            return within(rows, self._catalogues.size(ids), UNKNOWN) > UNKNOWN
+        return self._catalogues.gather(ids, rows) != UNKNOWN
 
     def of(self, scope: Scope) -> list[Feature]:
         return [feature for feature in self.features if feature.scope == scope]
@@ -120,6 +144,31 @@ class EncodedCatalogues:
                 raw = np.concatenate([missing_values(feature, FIRST_ID), raw])
                 self._columns[feature.key] = tf.constant(encoder.array(feature, raw))
 
+    def size(self, feature: Feature) -> tf.Tensor | int:
+        """The number of rows, with those of new items."""
+        size, new = self._columns[feature.key].shape[0], self._new(feature)
+        return size if new is None else size + tf.shape(new)[0]
+
     def gather(self, feature: Feature, rows: tf.Tensor) -> tf.Tensor:
-        column = self._columns[feature.key]
-        return tf.gather(column, within(rows, column.shape[0], UNKNOWN))
+        column, new = self._columns[feature.key], self._new(feature)
+        size = column.shape[0]
+        values = tf.gather(column, within(rows, size, UNKNOWN))
+        if new is None:
+            return values
+        # Joining the two tables instead would copy the whole catalogue for each request.
+        at = tf.where(rows >= size)
+        new = tf.gather(new, tf.gather_nd(rows, at) - size)
+        if feature.kind == "multi":
+            values, new = _at_least(values, tf.shape(new)[-1]), _at_least(new, column.shape[-1])
+        return tf.tensor_scatter_nd_update(values, at, new)
+
+    @staticmethod
+    def _new(feature: Feature) -> tf.Tensor | None:
+        return new_items().get(feature.key) if feature.scope == "item" else None
+
+
+def _at_least(cells: tf.Tensor, width: tf.Tensor | int) -> tf.Tensor:
+    """Multi-valued cells, padded to this many values."""
+    lacking = tf.maximum(width - tf.shape(cells)[-1], 0)
+    paddings = [[0, 0]] * (cells.shape.rank - 1) + [[0, lacking]]
+    return tf.pad(cells, paddings, constant_values=PADDING)

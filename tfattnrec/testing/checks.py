@@ -10,8 +10,8 @@ from tfattnrec.backend import tf
 Batch = dict[str, np.ndarray]
 
 
-def assert_same(first: Any, second: Any) -> None:
-    assert_allclose(first, second, rtol=1e-4, atol=1e-6, equal_nan=False)
+def assert_same(first: Any, second: Any, margin: float = 1e-6) -> None:
+    assert_allclose(first, second, rtol=1e-4, atol=margin, equal_nan=False)
 
 
 def assert_differ(first: Any, second: Any) -> None:

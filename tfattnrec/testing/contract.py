@@ -1,19 +1,22 @@
 """What must hold for every model of every task, with its default options."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import pytest
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfattnrec.backend import keras, tf
 from tfattnrec.data.records import to_example
-from tfattnrec.protocol import ABSENT, WARMUP_FILE, is_per_step
+from tfattnrec.protocol import ABSENT, WARMUP_FILE, is_per_step, new_item_input
 from tfattnrec.schema import PADDING, UNKNOWN
+from tfattnrec.testing.batching import assert_batching_changes_nothing
 from tfattnrec.testing.checks import (
     assert_differ,
     assert_every_gradient,
@@ -24,7 +27,7 @@ from tfattnrec.testing.gpu_kernels import needs_cuda_build, without_gpu_kernel
 from tfattnrec.testing.subject import Subject
 from tfattnrec.testing.synthetic import START
 
-SIGNATURES = {"serving_default", "examples", "rank", "top_k"}
+SIGNATURES = {"serving_default", "examples", "rank", "top_k", "explain", "manifest"}
 
 
 class Contract:
@@ -230,19 +233,57 @@ class Contract:
             listed, _ = served.top_k(history, k=100, exclude_seen=exclude)
             assert sorted(listed) == sorted(set(map(str, range(60))).difference(left_out))
 
-    def test_lists_merged_by_the_server_are_those_asked_alone(self, served: Subject) -> None:
-        best, _ = served.top_k(["7"], k=1, exclude_seen=0)
-        merged = served.answer(
-            "top_k",
-            history=[["7", best[0], best[0]], ["1", "2", "3"], ["7"] * 3],
-            history_length=[1, 3, 0],
-            k=[2, 5, ABSENT],
-            exclude_seen=[1, 0, 1],
+    # New items and explanations
+
+    def test_new_items_score_as_in_python_with_the_same_features(self, served: Subject) -> None:
+        """One is a candidate and one is in the history. A known item keeps its own values."""
+        items = pd.DataFrame(
+            {
+                "item_id": ["clicked", "5", "offered"],
+                "category": ["c1", "c3", "c2"],
+                "tags": ["t2|t3|t5|t7", "t2", ""],
+                "price": [np.nan, 1.0, 80.0],
+                "look": [[1.0, -1.0, 0.5]] * 3,
+            }
         )
-        assert merged["count"].tolist() == [2, 5, 10]
-        asked = [(["7"], 2, 1), (["1", "2", "3"], 5, 0), ([], 10, 1)]
-        for scores, (history, k, exclude) in zip(merged["scores"], asked, strict=True):
-            assert_same(scores[:k], served.top_k(history, k=k, exclude_seen=exclude)[1])
+        request = {"user_id": "u1", "device": "desk", "battery": 0.5, "slot": None}
+        past = items[1::-1].assign(user_id="u1", timestamp=START + np.arange(2), label=1)
+        expected, _ = served.in_python(items.assign(**request, timestamp=START + 9), past)
+
+        ids = items.pop("item_id").tolist()
+        new = {new_item_input(column): values.tolist() for column, values in items.items()}
+        raw = {"user": "u1", "device": "desk", "battery": 0.5, "time": START + 9}
+        raw |= {"history_labels": [1, 1], "history_times": [START, START + 1]}
+        scores = served.rank(ids[1::-1], ids, new_items=ids, new_items_count=3, **new, **raw)
+        assert_same(scores, expected, margin=1e-5)
+        assert_differ(scores[2], served.rank(ids[1::-1], ids, **raw)[2])
+
+    def test_an_effect_is_the_score_less_that_without_the_event(self, served: Subject) -> None:
+        events: dict[str, Any] = {
+            "history": ["1", "2", "7", "4"],
+            "history_labels": [1, 0, 1, 1],
+            "history_times": [START, START + 60, START + 7200, START + 7300],
+            "history_feature_dwell": [1.0, 30.0, 2.0, 9.0],
+        }
+        request: dict[str, Any] = {"user": "u1", "time": START + 9000}
+
+        def score(*steps: int) -> float:
+            kept = {name: [values[n] for n in steps] for name, values in events.items()}
+            return served.rank(candidates=["5"], **kept, **request)[0]
+
+        explained = served.explain(item="5", **events, **request)
+        others = [score(*steps) for steps in itertools.combinations(range(4), 3)][::-1]
+        assert_same(explained["score"], score(0, 1, 2, 3))
+        assert_same(explained["effect"], explained["score"] - others, margin=1e-5)
+
+        past = pd.DataFrame(events).set_axis(["item_id", "label", "timestamp", "dwell"], axis=1)
+        row = {"item_id": ["5"], "timestamp": START + 9000, "device": "", "battery": "", "slot": ""}
+        _, weights = served.in_python(
+            pd.DataFrame(row).assign(user_id="u1"), past.assign(user_id="u1")
+        )
+        assert ("attention" in explained) == ("history" in weights)
+        if "history" in weights:
+            assert_same(explained["attention"], weights["history"][0, 0])
 
     # Saving and exporting
 
@@ -280,18 +321,42 @@ class Contract:
         assert_same(served.call("serving_default", history_length=[len(past)], **tensors), expected)
         assert_same(served.call("examples", examples=[example])[0], expected)
 
-    def test_requests_merged_by_the_server_score_as_they_do_alone(self, served: Subject) -> None:
-        """TensorFlow Serving pads each input with copies of its first element."""
-        merged = served.call(
-            "rank",
-            history=[["7", "7", "7"], ["1", "2", "3"]],
-            history_length=[1, 3],
-            history_labels=[[ABSENT] * 3, [1, 0, 1]],
-            candidates=[["4", "5"], ["6", "6"]],
-            candidate_count=[2, 1],
-        )
-        assert_same(merged[0], served.rank(["7"], ["4", "5"]))
-        assert_same(merged[1, :1], served.rank(["1", "2", "3"], ["6"], history_labels=[1, 0, 1]))
+    def test_requests_merged_by_the_server_are_answered_as_alone(self, served: Subject) -> None:
+        """They differ in every width, and in the inputs that they leave out."""
+        timed = {"history_times": [START, START + 60], "time": START + 99, "user": "u1"}
+        new = {"new_items": ["x"], "new_items_count": 1}
+        rows: list[dict[str, Any]] = [
+            {"history": ["7"], **new, "new_items_feature_tags": ["t2|t3|t5|t7"]},
+            {"history": ["1", "x", "3", "4"], "device": "phone"},
+            {"history": [""], "history_length": 0, "history_labels": [0], "battery": 0.1},
+            {"history": ["2", "x"], "history_labels": [0, 1], **timed},
+            {"history": ["x", "y", "9"], "history_feature_dwell": [50.0, 1.0, 2.0]}
+            | {
+                "new_items": ["y", "x"],
+                "new_items_count": 2,
+                "new_items_feature_price": [1.0, 9.0],
+            },
+        ]
+        offered = [["x", "5"], ["6"], ["1", "2", "x"], ["4"], ["x", "y"]]
+        own: dict[str, list[dict[str, Any]]] = {
+            "rank": [{"candidates": ids, "candidate_count": len(ids)} for ids in offered],
+            "serving_default": [{"item": ids[0]} for ids in offered],
+            "explain": [{"item": ids[0]} for ids in offered],
+            "top_k": [{"k": 2, "exclude_seen": 1}, {"k": 5}, {}, {"exclude_seen": 1}, {"k": 1}],
+        }
+        for signature, parts in own.items():
+            requests = [
+                {n: [x] for n, x in {"history_length": len(row["history"]), **row, **part}.items()}
+                for row, part in zip(rows, parts, strict=True)
+            ]
+            assert_batching_changes_nothing(served.servable, signature, requests)
+
+        examples = [
+            {"examples": [to_example({n: np.array(x) for n, x in (row | {"item": "5"}).items()})]}
+            for row in rows
+        ]
+        for signature in {"examples", "target_rank"}.intersection(served.servable.signatures):
+            assert_batching_changes_nothing(served.servable, signature, examples)
 
     def test_signatures_are_named_dense_and_batched(self, served: Subject) -> None:
         for name in SIGNATURES:
@@ -314,5 +379,9 @@ class Contract:
     def test_every_signature_has_a_warm_up_request_that_runs(self, served: Subject) -> None:
         records = tf.data.TFRecordDataset(str(served.export / WARMUP_FILE)).as_numpy_iterator()
         logs = map(prediction_log_pb2.PredictionLog.FromString, records)
-        responses = [served.servable.predict(log.predict_log.request) for log in logs]
-        assert {response.model_spec.signature_name for response in responses} >= SIGNATURES
+        requests = {log.predict_log.request.model_spec.signature_name: log for log in logs}
+        assert requests.keys() >= SIGNATURES
+        for name, log in requests.items():
+            inputs = {key: tf.make_ndarray(x) for key, x in log.predict_log.request.inputs.items()}
+            # Warm-up passes through the server's batching too.
+            assert_batching_changes_nothing(served.servable, name, [inputs])

@@ -5,15 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 
 from tfattnrec.backend import keras, tf
 from tfattnrec.callbacks import AverageWeights
 from tfattnrec.data.samples import Samples
+from tfattnrec.data.scoring import read_rows
 from tfattnrec.events import Events
 from tfattnrec.export import publish
 from tfattnrec.models import get_model
 from tfattnrec.serving.servable import Servable
+from tfattnrec.tasks.candidates import CandidateSamples
 from tfattnrec.testing.checks import assert_differ, assert_same
 from tfattnrec.testing.synthetic import FEATURES, synthetic_log
 
@@ -81,6 +84,19 @@ class Subject:
         outputs = self.answer("top_k", **{name: [value] for name, value in row.items()})
         count = outputs["count"][0]
         return [item.decode() for item in outputs["items"][0, :count]], outputs["scores"][0, :count]
+
+    def explain(self, history: list[str], item: str, **inputs: Any) -> dict[str, np.ndarray]:
+        row = {"history": history or [""], "history_length": len(history), "item": item, **inputs}
+        outputs = self.answer("explain", **{name: [value] for name, value in row.items()})
+        return {name: output[0] for name, output in outputs.items()}
+
+    def in_python(self, rows: pd.DataFrame, history: pd.DataFrame) -> tuple[np.ndarray, Any]:
+        """Scores and attention for rows of a log, read as `Estimator.predict` reads them."""
+        given = read_rows(rows, history, self.model.schema, {})
+        samples = CandidateSamples(given.schema.model_copy(update={"negatives": 0}), given.chunks)
+        model = self.model.with_schema(given.schema)
+        scores, attention = model(self.batch(samples)[0], return_attention=True)
+        return scores.numpy()[:, 0], attention
 
     def assert_read(self, age: int, first: Any, second: Any) -> None:
         """Scores for histories that differ in the `age`-th newest click differ if it is read."""

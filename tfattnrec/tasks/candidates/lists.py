@@ -1,36 +1,36 @@
 """The `top_k` signature: the best items of the whole catalogue, as raw ids."""
 
 from tfattnrec.backend import tf
-from tfattnrec.data.encoding import Encoder
 from tfattnrec.protocol import ABSENT, DEFAULT_K, LIST_INPUTS, MAX_K, MAX_LISTS
 from tfattnrec.tasks.candidates import raw_inputs as raw
-from tfattnrec.tasks.candidates.model import CandidateModel, Search
+from tfattnrec.tasks.candidates.checks import ensured, filled
+from tfattnrec.tasks.candidates.graphs import Graphs
 from tfattnrec.tasks.candidates.shelf import NOWHERE
 from tfattnrec.tasks.candidates.slices import Tensors, by_rows
 from tfattnrec.tasks.task import Signature
 
 
-def top_k_signature(model: CandidateModel, encoder: Encoder, search: Search) -> Signature:
+def top_k_signature(graphs: Graphs) -> Signature:
     """Outputs are as wide as the largest `k`. `count` says how many of a row's items are real."""
-    schema, shelf = model.schema, model.shelf
+    schema, shelf, search = graphs.model.schema, graphs.model.shelf, graphs.search
     ids = tf.constant(shelf.ids)
-    per_candidate = raw.defaults(
-        {f.key: raw.rank_specs(schema)[f.key] for f in schema.of("candidate")}
-    )
+    rank_specs = raw.rank_specs(schema)
+    per_candidate = raw.defaults({f.key: rank_specs[f.key] for f in schema.of("candidate")})
     specs = {
         name: spec
-        for name, spec in raw.rank_specs(schema).items()
+        for name, spec in rank_specs.items()
         if name not in ("candidates", "candidate_count", *per_candidate)
     } | {name: tf.TensorSpec([None], dtype) for name, (dtype, _) in LIST_INPUTS.items()}
 
     def top_k(request: Tensors) -> Tensors:
         rows = tf.shape(request["history"])[0]
-        request = raw.ensured(request, _rules(request))
+        request = _checked(request, rows)
+        k, flag = request.pop("k"), request.pop("exclude_seen")
         no_candidate = {"candidates": tf.fill([rows, 1], ""), "candidate_count": tf.fill([rows], 0)}
-        request = raw.checked(request | no_candidate | per_candidate, schema)
-        inputs = raw.encoded(request, schema, encoder)
-        k = tf.where(request["k"] == ABSENT, DEFAULT_K, request["k"])
-        flag = request["exclude_seen"]
+        with graphs.read(request | no_candidate | per_candidate) as inputs:
+            return best(inputs, tf.where(k == ABSENT, DEFAULT_K, k), flag)
+
+    def best(inputs: Tensors, k: tf.Tensor, flag: tf.Tensor) -> Tensors:
         excluding = tf.where(flag == ABSENT, schema.protocol.exclude_seen, flag == 1)
         inputs["excluded"] = tf.where(excluding[:, None], shelf.seen(inputs), NOWHERE)
         width = tf.minimum(tf.reduce_max(tf.pad(k, [[1, 0]], constant_values=1)), shelf.size)
@@ -43,7 +43,7 @@ def top_k_signature(model: CandidateModel, encoder: Encoder, search: Search) -> 
             return _without(*found, part["excluded"], width)
 
         flat = by_rows(lists, inputs, shelf.rows_at_once, [tf.float32, tf.int32])
-        scores, places = (tf.reshape(output, [rows, width]) for output in flat)
+        scores, places = (tf.reshape(output, [tf.size(k), width]) for output in flat)
         real = (places != NOWHERE) & tf.sequence_mask(k, width)
         return {
             "items": tf.where(real, tf.gather(ids, tf.maximum(places, 0)), ""),
@@ -55,14 +55,14 @@ def top_k_signature(model: CandidateModel, encoder: Encoder, search: Search) -> 
     return Signature(top_k, specs, raw.defaults(specs), example, search.variables)
 
 
-def _rules(request: Tensors) -> Tensors:
-    rows, k = tf.shape(request["history"])[0], request["k"]
-    return {
+def _checked(request: Tensors, rows: tf.Tensor) -> Tensors:
+    (k, k_fits), (flag, flag_fits) = (filled(name, request[name], [rows]) for name in LIST_INPUTS)
+    rules = {
         f"A request may ask for at most {MAX_LISTS} lists": rows <= MAX_LISTS,
         f"k must be between 1 and {MAX_K}": (k == ABSENT) | ((k >= 1) & (k <= MAX_K)),
-        "exclude_seen must be 0 or 1": (request["exclude_seen"] >= ABSENT)
-        & (request["exclude_seen"] <= 1),
+        "exclude_seen must be 0 or 1": (flag >= ABSENT) & (flag <= 1),
     }
+    return ensured(request | {"k": k, "exclude_seen": flag}, k_fits | flag_fits | rules)
 
 
 def _without(

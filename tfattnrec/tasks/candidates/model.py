@@ -15,7 +15,13 @@ from tfattnrec.tasks.recommender import Recommender, Scores
 class Search(NamedTuple):
     best: Callable[[Tensors, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
     """From requests without candidates and a number n: scores and places [B, n], best first."""
+    scores: Callable[[Tensors], tf.Tensor]
+    """From such requests, the scores of the whole shelf."""
     variables: Sequence[tf.Variable] = ()
+
+    @classmethod
+    def by_sorting(cls, scores: Callable[[Tensors], tf.Tensor]) -> "Search":
+        return cls(lambda inputs, n: tf.math.top_k(scores(inputs), n), scores)
 
 
 class CandidateModel(Recommender):
@@ -68,11 +74,12 @@ class CandidateModel(Recommender):
             for name, weights in scores.attention.items()
         }
 
-    def score_in_slices(self, inputs: Tensors) -> tf.Tensor:
-        """As in inference, for any number of candidates."""
-        return by_pairs(
-            lambda part: self(part, training=False), inputs, self._per_candidate, self.pairs_at_once
-        )
+    def score_in_slices(
+        self, inputs: Tensors, score: Callable[[Tensors], tf.Tensor] | None = None
+    ) -> tf.Tensor:
+        """As in inference, for any number of candidates. `score` may be this model, traced."""
+        score = score or (lambda part: self(part, training=False))
+        return by_pairs(score, inputs, self._per_candidate, self.pairs_at_once)
 
     def search(self, score: Callable[[Tensors], tf.Tensor], frozen: bool) -> Search:
         """Finds the best items on the shelf.
@@ -81,14 +88,15 @@ class CandidateModel(Recommender):
             score: `score_in_slices`, traced once for all.
             frozen: The weights will not change, so what depends on them alone may be kept.
         """
-        return Search(lambda inputs, n: tf.math.top_k(score(self.with_whole_shelf(inputs)), n))
+        return Search.by_sorting(lambda inputs: score(self.with_whole_shelf(inputs)))
 
     def with_whole_shelf(self, inputs: Tensors) -> Tensors:
         """Every item as a candidate, with the candidate features of each row's first one."""
         rows = tf.tile(self.shelf.rows[None], [tf.shape(inputs["history"])[0], 1])
         keys = self._per_candidate[1:]
         features = {key: tf.repeat(inputs[key][:, :1], self.shelf.size, axis=1) for key in keys}
-        return inputs | features | {"candidates": rows}
+        count = tf.fill(tf.shape(rows)[:1], self.shelf.size)
+        return inputs | features | {"candidates": rows, "candidate_count": count}
 
     def example_inputs(self) -> dict[str, tf.Tensor]:
         inputs = {

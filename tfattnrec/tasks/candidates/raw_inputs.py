@@ -1,150 +1,67 @@
-"""The inputs of an export: their types and defaults, and the checks on a request."""
+"""The inputs of an export: their types and defaults, and the forms that a request may take."""
 
 import math
 from typing import Any
 
 from tfattnrec.backend import tf
-from tfattnrec.data.encoding import Encoder
 from tfattnrec.protocol import (
-    ABOVE,
-    ABOVE_COUNT,
-    ABSENT,
-    MAX_CANDIDATES,
-    MAX_SECONDS,
+    COUNTS,
+    NEW,
+    NEW_ITEM_INPUTS,
     PAGE_INPUTS,
     RANK_INPUTS,
+    absent,
     is_per_step,
+    new_item_input,
 )
-from tfattnrec.schema import EVENT_SCOPES, Schema
+from tfattnrec.schema import EVENT_SCOPES, Feature, Schema
 from tfattnrec.tasks.candidates.slices import Tensors
 
-_REQUIRED = ("candidates", "candidate_count", "history", "history_length")
-_COUNTS = {"history": "history_length", ABOVE: ABOVE_COUNT}
+REQUIRED = ("candidates", "candidate_count", "history", "history_length", "item")
+
+
+def features_by_input(schema: Schema) -> dict[str, Feature]:
+    """The features that a request can bring."""
+    features = {feature.key: feature for feature in schema.of(*EVENT_SCOPES)}
+    ids, *of_items = schema.of("item")
+    vocabulary = schema.tables[str(ids.table)].values
+    # Unless an id outside the catalogue has a vector, the export need not hold all ids once more.
+    if vocabulary is None or not set(vocabulary) <= set(schema.items.ids):
+        features[NEW] = ids
+    return features | {new_item_input(feature.column): feature for feature in of_items}
 
 
 def rank_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
+    features = features_by_input(schema)
     inputs = RANK_INPUTS | (PAGE_INPUTS if schema.columns.slot else {})
+    if any(feature.scope == "item" for feature in features.values()):
+        inputs |= NEW_ITEM_INPUTS
     specs = {name: tf.TensorSpec([None] * axes, dtype) for name, (dtype, axes) in inputs.items()}
-    for feature in schema.of(*EVENT_SCOPES):
+    for name, feature in features.items():
         axes = [None] if feature.scope == "context" else [None, None]
         dtype = tf.string if feature.is_text else tf.float32
-        specs[feature.key] = tf.TensorSpec([*axes, *feature.shape], dtype)
+        specs[name] = tf.TensorSpec([*axes, *feature.shape], dtype)
     return specs
 
 
-def _absent(dtype: tf.DType) -> tf.Tensor:
-    return tf.constant({tf.string: "", tf.float32: math.nan}.get(dtype, ABSENT), dtype)
+def list_of(name: str, schema: Schema) -> str | None:
+    """The list of ids that an input of `rank` has a value for each of, if any."""
+    if name in COUNTS:
+        return name
+    if is_per_step(name):
+        return "history"
+    if name.startswith(new_item_input("")):
+        return NEW
+    return "candidates" if name in (f.key for f in schema.of("candidate")) else None
 
 
 def defaults(specs: dict[str, tf.TensorSpec]) -> Tensors:
+    """A batching server pads each with its own first value, so it stays absent throughout."""
     return {
-        name: tf.fill([size or 1 for size in spec.shape], _absent(spec.dtype))
+        name: tf.constant(absent(spec.dtype.name), spec.dtype, [size or 1 for size in spec.shape])
         for name, spec in specs.items()
-        if name not in (*_REQUIRED, "item")
+        if name not in REQUIRED
     }
-
-
-def checked(request: Tensors, schema: Schema) -> Tensors:
-    """Refuse a request whose parts do not fit together, and give absent inputs their full shape."""
-    rows, candidates = tf.unstack(tf.shape(request["candidates"]))
-    steps = tf.shape(request["history"])[1]
-    rules = {
-        f"A request may have at most {MAX_CANDIDATES} candidates": rows * candidates
-        <= MAX_CANDIDATES,
-        "candidate_count must be between 0 and the width of candidates": (
-            (request["candidate_count"] >= 0) & (request["candidate_count"] <= candidates)
-        ),
-        "history_length must be between 0 and the width of history": (
-            (request["history_length"] >= 0) & (request["history_length"] <= steps)
-        ),
-    }
-    steps = tf.maximum(steps, 1)
-    of_candidates = ["candidates", *(feature.key for feature in schema.of("candidate"))]
-    full = {}
-    for name, tensor in request.items():
-        shape = [rows]
-        fits = tf.equal(tf.shape(tensor)[0], rows)
-        if name not in _REQUIRED:
-            fits |= tf.reduce_all(_is_absent(tensor))
-        if name in of_candidates or is_per_step(name):
-            shape.append(candidates if name in of_candidates else steps)
-            fits &= tf.shape(tensor)[1] <= tf.maximum(shape[1], 1)
-        rules[f"The shape of {name} does not fit those of candidates and history"] = fits
-        full[name] = _padded(tensor, shape)
-
-    real = tf.range(steps) < full["history_length"][:, None]
-    labels, times = full["history_labels"], full["history_times"]
-    rules["history_labels must have a 0 or a 1 for each event, or start with -1"] = (
-        ~real | _is_absent(labels[:, :1]) | tf.equal(labels, 0) | tf.equal(labels, 1)
-    )
-    rules["history_times must have a time for each event, oldest first, or start with -1"] = (
-        ~real[:, 1:] | _is_absent(times[:, :1]) | (times[:, 1:] >= times[:, :-1])
-    )
-    rules["time and history_times must be in seconds"] = (full["time"][:, None] < MAX_SECONDS) & (
-        ~real | _is_absent(times[:, :1]) | (times < MAX_SECONDS)
-    )
-    if ABOVE in full:
-        count, items = full[ABOVE_COUNT], full[ABOVE]
-        rules[f"{ABOVE_COUNT} must say how many of {ABOVE} are real"] = tf.where(
-            count < 0, tf.reduce_all(_is_absent(items), axis=1), count <= tf.shape(items)[1]
-        )
-    return ensured(full, rules)
-
-
-def ensured(request: Tensors, rules: Tensors) -> Tensors:
-    """The request, if all rules hold. Else the server answers with the broken rule's text."""
-    checks = [tf.Assert(tf.reduce_all(holds), [message]) for message, holds in rules.items()]
-    with tf.control_dependencies(checks):
-        return {name: tf.identity(tensor) for name, tensor in request.items()}
-
-
-def encoded(request: Tensors, schema: Schema, encoder: Encoder) -> Tensors:
-    """A checked request as the model takes it."""
-    ids = {name: encoder.items for name in ("candidates", "history", ABOVE) if name in request}
-    return (
-        request
-        | {name: look_up(request[name]) for name, look_up in {**ids, "user": encoder.users}.items()}
-        | {f.key: encoder(f, request[f.key]) for f in schema.of(*EVENT_SCOPES)}
-    )
-
-
-def _is_absent(tensor: tf.Tensor) -> tf.Tensor:
-    if tensor.dtype.is_floating:
-        return tf.math.is_nan(tensor)
-    return tf.equal(tensor, _absent(tensor.dtype))
-
-
-def _padded(tensor: tf.Tensor, leading: list[tf.Tensor]) -> tf.Tensor:
-    """Cut or fill the leading axes to the given sizes."""
-    kept = tensor.shape[len(leading) :].as_list()
-    cut = tensor[tuple(slice(size) for size in leading)]
-    lacking = tf.pad(leading - tf.shape(cut)[: len(leading)], [[0, len(kept)]])
-    padded = tf.pad(cut, tf.stack([0 * lacking, lacking], 1), constant_values=_absent(tensor.dtype))
-    return tf.ensure_shape(padded, [None] * len(leading) + kept)
-
-
-def parse(examples: tf.Tensor, schema: Schema) -> Tensors:
-    """A tf.Example has the features of `serving_default`, but its lists need no counts."""
-    specs = row_specs(schema)
-    spec: dict[str, Any] = {}
-    for name, tensor in specs.items():
-        dtype = tf.int64 if tensor.dtype.is_integer else tensor.dtype
-        if is_per_step(name) or name in _COUNTS:
-            spec[name] = tf.io.RaggedFeature(dtype)
-        elif name not in _COUNTS.values():
-            default = None if name == "item" else tf.fill(tensor.shape[1:], _absent(dtype))
-            spec[name] = tf.io.FixedLenFeature(tensor.shape[1:], dtype, default)
-    parsed = tf.io.parse_example(examples, spec)
-    rows = {}
-    for name, value in parsed.items():
-        if name in _COUNTS:
-            rows[_COUNTS[name]] = tf.cast(value.row_lengths(), tf.int32)
-        if isinstance(value, tf.RaggedTensor):
-            value, inner = value.to_tensor(_absent(value.dtype)), specs[name].shape[2:]
-            steps = tf.shape(value)[1] // inner.num_elements()
-            value = tf.reshape(value, [tf.size(examples), steps, *inner])
-        rows[name] = tf.cast(value, specs[name].dtype)
-    return from_rows(rows, schema)
 
 
 def row_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
@@ -165,3 +82,29 @@ def from_rows(rows: Tensors, schema: Schema) -> Tensors:
         "candidates": items[:, None],
         "candidate_count": tf.ones(tf.shape(items), tf.int32),
     }
+
+
+def parse(examples: tf.Tensor, schema: Schema) -> Tensors:
+    """A tf.Example has the features of `serving_default`, but its lists need no counts."""
+    specs = row_specs(schema)
+    spec: dict[str, Any] = {}
+    for name, tensor in specs.items():
+        dtype = tf.int64 if tensor.dtype.is_integer else tensor.dtype
+        if list_of(name, schema) not in (None, "candidates"):
+            spec[name] = tf.io.VarLenFeature(dtype)
+        elif name not in COUNTS.values():
+            shape = tensor.shape[1:]
+            default = None if name == "item" else tf.constant(absent(dtype.name), dtype, shape)
+            spec[name] = tf.io.FixedLenFeature(shape, dtype, default)
+    rows, count = {}, tf.size(examples)
+    for name, value in tf.io.parse_example(examples, spec).items():
+        if name in COUNTS:
+            of_values = value.indices[:, 0]
+            ones = tf.ones_like(of_values, tf.int32)
+            rows[COUNTS[name]] = tf.math.unsorted_segment_sum(ones, of_values, count)
+        if isinstance(value, tf.SparseTensor):
+            value = tf.sparse.to_dense(value, absent(value.dtype.name), validate_indices=False)
+            if inner := specs[name].shape[2:].as_list():
+                value = tf.reshape(value, [count, tf.shape(value)[1] // math.prod(inner), *inner])
+        rows[name] = tf.cast(value, specs[name].dtype)
+    return from_rows(rows, schema)

@@ -6,6 +6,7 @@ as its first axis, and lengths are stated, since the server pads with arbitrary 
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,23 +14,28 @@ import numpy as np
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.records import to_example
-from tfattnrec.schema import EVENT_SCOPES
 from tfattnrec.tasks.candidates import raw_inputs as raw
+from tfattnrec.tasks.candidates.explanations import explain
+from tfattnrec.tasks.candidates.graphs import Graphs
 from tfattnrec.tasks.candidates.lists import top_k_signature
 from tfattnrec.tasks.candidates.model import CandidateModel
+from tfattnrec.tasks.candidates.reading import request_encoder
 from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.task import Signature
 
 
 def signatures(model: CandidateModel, encoder: Encoder) -> dict[str, Signature]:
-    schema, score = model.schema, traced(model)
+    return signatures_of(Graphs(model, encoder))
+
+
+def signatures_of(graphs: Graphs) -> dict[str, Signature]:
+    model, schema = graphs.model, graphs.model.schema
     rank_specs, row_specs = raw.rank_specs(schema), raw.row_specs(schema)
 
-    @tf.function(input_signature=[rank_specs], autograph=False)
     def rank(request: Tensors) -> Tensors:
-        request = raw.checked(request, schema)
-        scores = score(raw.encoded(request, schema, encoder))
-        real = tf.sequence_mask(request["candidate_count"], tf.shape(scores)[1])
+        with graphs.read(request) as inputs:
+            scores = graphs.score(inputs)
+        real = tf.sequence_mask(inputs["candidate_count"], tf.shape(scores)[1])
         return {"scores": tf.where(real, scores, 0.0)}
 
     def score_rows(rows: Tensors) -> Tensors:
@@ -37,10 +43,11 @@ def signatures(model: CandidateModel, encoder: Encoder) -> dict[str, Signature]:
 
     items = list(schema.items.ids[:2])
     history: dict[str, Any] = {"history": [items], "history_length": [len(items)]}
+    of_rows = Signature(
+        score_rows, row_specs, raw.defaults(row_specs), {"item": items[:1], **history}
+    )
     return {
-        "serving_default": Signature(
-            score_rows, row_specs, raw.defaults(row_specs), {"item": items[:1], **history}
-        ),
+        "serving_default": of_rows,
         "rank": Signature(
             rank,
             rank_specs,
@@ -48,14 +55,14 @@ def signatures(model: CandidateModel, encoder: Encoder) -> dict[str, Signature]:
             {"candidates": [items], "candidate_count": [len(items)], **history},
         ),
         "examples": of_examples(model, lambda request: {"score": rank(request)["scores"][:, :1]}),
-        "top_k": top_k_signature(model, encoder, model.search(score, frozen=True)),
+        "top_k": top_k_signature(graphs),
+        "explain": replace(of_rows, function=partial(explain, graphs)),
     }
 
 
 def live_top_k(model: CandidateModel) -> Signature:
     """`top_k` for use in Python, where it follows the model's weights as they change."""
-    encoder = Encoder(model.schema, model.schema.of(*EVENT_SCOPES))
-    signature = top_k_signature(model, encoder, model.search(traced(model), frozen=False))
+    signature = top_k_signature(Graphs(model, request_encoder(model.schema), frozen=False))
     function = tf.function(signature.function, [signature.inputs], autograph=False)
     return replace(signature, function=function)
 
@@ -69,13 +76,3 @@ def of_examples(model: CandidateModel, function: Callable[[Tensors], Tensors]) -
         {},
         {"examples": [to_example({"item": items[:1], "history": items})]},
     )
-
-
-def traced(model: CandidateModel) -> Callable[[Tensors], tf.Tensor]:
-    """The model's `score_in_slices` as one graph, which all signatures share."""
-    specs = {
-        name: tf.TensorSpec([None] * example.shape.rank, example.dtype)
-        for name, example in model.example_inputs().items()
-    }
-    score = tf.function(model.score_in_slices, input_signature=[specs], autograph=False)
-    return lambda inputs: score({name: inputs[name] for name in specs})

@@ -32,14 +32,21 @@ def by_rows(
 def by_pairs(
     score: Callable[[Tensors], tf.Tensor], inputs: Tensors, per_candidate: Sequence[str], pairs: int
 ) -> tf.Tensor:
-    """Scores [B, N]. A slice is some whole rows or, if one row is too long, a part of it."""
+    """Scores [B, N]. A slice is some whole rows or, if one row is too long, a part of it.
+
+    A batching server pads all rows to the longest, so what lies beyond `candidate_count` in all
+    rows of a slice is not scored.
+    """
     rows, candidates = tf.unstack(tf.shape(inputs["candidates"]))
     height, across = tf.maximum(pairs // tf.maximum(candidates, 1), 1), _ceil(candidates, pairs)
 
     def of_slice(number: tf.Tensor) -> list[tf.Tensor]:
         top, left = number // across * height, number % across * pairs
         part = {name: tensor[top : top + height] for name, tensor in inputs.items()}
-        return [score(part | {name: part[name][:, left : left + pairs] for name in per_candidate})]
+        end = tf.minimum(left + pairs, candidates)
+        real = tf.clip_by_value(tf.reduce_max(part.pop("candidate_count", end)), left + 1, end)
+        scores = score(part | {name: part[name][:, left:real] for name in per_candidate})
+        return [tf.pad(scores, [[0, 0], [0, end - real]])]
 
     (scores,) = _joined(of_slice, _ceil(rows, height) * across, [tf.float32])
     return tf.reshape(scores, [rows, candidates])

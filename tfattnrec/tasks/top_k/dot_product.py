@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from tfattnrec.backend import tf, tfrs
 from tfattnrec.schema import UNKNOWN
 from tfattnrec.tasks.candidates import Request
+from tfattnrec.tasks.candidates.graphs import Shared
 from tfattnrec.tasks.candidates.model import Search
 from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.recommender import Scores, Validation
@@ -81,13 +83,16 @@ class DotProductModel(TopKModel):
     def search(self, score: Callable[[Tensors], tf.Tensor], frozen: bool) -> Search:
         """Frozen, the items' vectors are computed once, and kept in TFRS' exact index."""
         if not frozen:
-            return Search(lambda inputs, n: tf.math.top_k(self.score_shelf(inputs), n))
+            return Search.by_sorting(self.score_shelf)
         index = tfrs.layers.factorized_top_k.BruteForce()
         index.index(self._encode_items(self.shelf.rows, training=False))
-        return Search(
-            lambda inputs, n: index(self._encode_request(inputs, training=False), k=n),
-            index.weights,
-        )
+        queries = Shared(partial(self._encode_request, training=False), self.example_inputs())
+
+        def scores(inputs: Tensors) -> tf.Tensor:
+            items = self._encode_items(self.shelf.rows, training=False)
+            return tf.matmul(queries(inputs), items, transpose_b=True)
+
+        return Search(lambda inputs, n: index(queries(inputs), k=n), scores, index.weights)
 
     @property
     def validation(self) -> Validation:

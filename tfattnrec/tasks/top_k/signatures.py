@@ -3,8 +3,8 @@
 from tfattnrec import metrics
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
-from tfattnrec.tasks.candidates import raw_inputs as raw
 from tfattnrec.tasks.candidates import signatures as common
+from tfattnrec.tasks.candidates.graphs import Graphs
 from tfattnrec.tasks.candidates.slices import Tensors, by_rows
 from tfattnrec.tasks.task import Signature
 from tfattnrec.tasks.top_k.contest import contest
@@ -16,17 +16,18 @@ def signatures(model: TopKModel, encoder: Encoder) -> dict[str, Signature]:
 
     That gives [B, 2]: the rank of each example's item, and how many items it is ranked among.
     """
-    schema, shelf = model.schema, model.shelf
+    schema, shelf, graphs = model.schema, model.shelf, Graphs(model, encoder)
     protocol = schema.protocol.model_copy(update={"test_negatives": 0})
 
     def of_rows(inputs: Tensors) -> list[tf.Tensor]:
-        return [metrics.target_ranks(*contest(model.score_shelf(inputs), inputs, shelf, protocol))]
+        scores = graphs.search.scores(inputs)
+        return [metrics.target_ranks(*contest(scores, inputs, shelf, protocol))]
 
     def target_rank(request: Tensors) -> Tensors:
-        inputs = raw.encoded(raw.checked(request, schema), schema, encoder)
-        (ranks,) = by_rows(of_rows, inputs, shelf.rows_at_once, [tf.float32])
+        with graphs.read(request) as inputs:
+            (ranks,) = by_rows(of_rows, inputs, shelf.rows_at_once, [tf.float32])
         excluded = tf.minimum(inputs["history_length"], shelf.size - 1) * int(protocol.exclude_seen)
         return {"rank": tf.stack([ranks, tf.cast(shelf.size - excluded, tf.float32)], axis=1)}
 
     own = {"target_rank": common.of_examples(model, target_rank)}
-    return common.signatures(model, encoder) | own
+    return common.signatures_of(graphs) | own
