@@ -33,6 +33,6 @@ def test_nothing_changes_unless_the_version_is_there_and_loads(base):
     with pytest.raises(ta.InputError, match="can go back to 1, 2, 3, but not 4"):
         ta.roll_back(base, to=4)
     shutil.rmtree(base / "3/variables")
-    with pytest.raises(ta.InputError, match="version 3 does not load"):
+    with pytest.raises(ta.InputError, match=r"Cannot load .*/3: "):
         ta.roll_back(base)
     assert sorted(versions(base)) == [1, 2, 3, 4]

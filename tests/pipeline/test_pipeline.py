@@ -184,7 +184,7 @@ def test_only_an_export_that_loads_and_warms_up_is_pushed(outcome, tmp_path):
             if damage == WARMUP_FILE:
                 no_inputs = PredictionLog(predict_log={"request": {"model_spec": {"name": "din"}}})
                 writer.write(no_inputs.SerializeToString())
-        with pytest.raises(ta.TrainingError, match="Its export does not load"):
+        with pytest.raises(ta.TrainingError, match=r"not pushed\. Cannot load .*broken: "):
             push(broken, made, tmp_path / "base")
         assert not list((tmp_path / "base").iterdir())
 

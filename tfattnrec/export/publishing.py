@@ -40,18 +40,8 @@ def roll_back(base_path: PathLike, to: int | None = None) -> Path:
     to = older[-1] if to is None else to
     if to not in older:
         raise InputError(f"{base_path} can go back to {', '.join(map(str, older))}, but not {to}.")
-    if problem := check_loads(found[to]):
-        raise InputError(f"Nothing was rolled back, as version {to} {problem}")
+    Servable(found[to])
     # The newest goes last, so that a server never stops at a version in between.
     for number in (number for number in sorted(found) if number > to):
         found[number].rename(found[number].with_name(f"{number}{ROLLED_BACK}"))
     return found[to]
-
-
-def check_loads(export: Path) -> str | None:
-    """What goes wrong, if anything, when a server loads it and replays its warm-up requests."""
-    try:
-        Servable(export)
-    except Exception as error:  # TensorFlow has no one class for a damaged SavedModel.
-        return f"does not load: {str(error).strip().splitlines()[0]}"
-    return None

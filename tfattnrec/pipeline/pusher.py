@@ -13,7 +13,6 @@ from tfx.types import standard_artifacts as artifacts
 from tfattnrec import runs
 from tfattnrec.config import Config
 from tfattnrec.errors import InputError, TrainingError
-from tfattnrec.export.publishing import check_loads
 from tfattnrec.folders import commit_version, newest_version, next_number, rolled_back, staging
 from tfattnrec.pipeline.evaluator import read_objections
 from tfattnrec.pipeline.example_gen import summary_of
@@ -21,6 +20,7 @@ from tfattnrec.pipeline.locations import mounted
 from tfattnrec.pipeline.provenance import Provenance
 from tfattnrec.pipeline.served import export_in, job_of
 from tfattnrec.schema import Schema
+from tfattnrec.serving.servable import LoadError, Servable
 
 
 class NotPushed(TrainingError):
@@ -74,8 +74,10 @@ def push(export: Path, provenance: Provenance, base: Path, in_bucket: bool = Fal
     with staging(base) as stage:
         shutil.copytree(export, stage, dirs_exist_ok=True)
         provenance.write(stage)
-        if problem := check_loads(stage):
-            raise NotPushed([f"Its export {problem}"])
+        try:
+            Servable(stage)  # This also replays the warm-up requests.
+        except LoadError as error:
+            raise NotPushed([str(error).replace(str(stage), str(export))]) from None
         return _commit_by_copy(stage) if in_bucket else commit_version(stage)
 
 
