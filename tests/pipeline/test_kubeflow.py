@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -242,3 +243,12 @@ def test_a_run_stops_once_a_newer_one_has_started(in_a_task, nodes):
             run_node(in_a_task, next(iter(nodes)), run_id, "not there.csv")
     with pytest.raises(TrainingError, match="run newer has started"):
         run_node(in_a_task, "Trainer", "older", "not there.csv")
+
+
+def test_a_store_that_is_down(in_a_task, nodes):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        store = f"grpc://127.0.0.1:{closed.getsockname()[1]}"
+        config = in_a_task.updated({"pipeline.kubeflow.metadata": store})
+        with pytest.raises(ta.InputError, match="Cannot use the metadata store"):
+            run_node(config, next(iter(nodes)), "1", "log.csv")

@@ -112,6 +112,7 @@ def test_a_recurring_run_never_overlaps_itself_or_the_one_that_it_replaces(submi
     [
         ("--host=", "Give --host as"),
         ("--host=localhost", "Give --host as"),
+        (f"--token-file={__file__}", "the token alone"),
         ("--cron=daily", "five fields"),
         ("--data=gs://logs/log.csv", "must be a path on the tasks' volume"),
     ],

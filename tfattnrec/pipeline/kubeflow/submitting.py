@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -38,6 +39,8 @@ def submit(
     A recurring run takes the place of those with its name in the experiment, which are disabled.
     """
     _check_host(host)
+    if token is not None and not re.fullmatch(r"[!-~]+", token):
+        raise InputError("The token file must hold the token alone, on one line.")
     path = local_path(spec)
     default_name, default_data = _describe(path)
     if not (data or default_data):
