@@ -56,6 +56,14 @@ def test_older_spans_may_lack_a_feature_that_was_added_since(
         same_samples(one, other)
 
 
+def test_an_items_features_may_have_changed_before_the_window(folder, days, write_days):
+    renamed = [day.assign(item_id=day["item_id"].replace("5", "gone")) for day in days[:2]]
+    write_days(folder, [renamed[0].assign(category="old"), renamed[1].assign(category="later")])
+    schema = ta.Events(folder, window=4, item_features=["category"]).split()[0].schema
+    categories = dict(zip(schema.items.ids, schema.items.text["category"], strict=True))
+    assert (categories["6"], categories["gone"]) == ("c2", "later")
+
+
 def test_a_span_may_be_a_folder_or_a_match_of_a_glob(days, tmp_path):
     for number, day in enumerate(days[:4]):
         span = tmp_path / f"month={9 + number // 2}" / f"day={number % 2}"

@@ -24,6 +24,10 @@ class CatalogueBuilder:
         self._id_column = id_column or self._id.column
         self._ids: set[str] = set()
         self._stated = {f: Fold(partial(_one_value_each, f)) for f in self._features}
+        self._older = {
+            f: Fold(lambda stated: stated.drop_duplicates("id", keep="last"))
+            for f in self._features
+        }
         self._settled: set[Feature] = set()
         self._listed: set[str] = set()
         self._side_table: str | None = None
@@ -43,8 +47,17 @@ class CatalogueBuilder:
         ids, values = components.read()
         self._stated[components.feature].add(pd.DataFrame({"id": ids, "value": as_column(values)}))
 
-    def add(self, table: Table, batch: pd.DataFrame, ids: pd.Categorical | None = None) -> None:
-        """`ids` are the batch's, if they have been read already."""
+    def add(
+        self,
+        table: Table,
+        batch: pd.DataFrame,
+        ids: pd.Categorical | None = None,
+        older: bool = False,
+    ) -> None:
+        """`ids` are the batch's, if they have been read already.
+
+        An `older` batch is from before all samples, so its values give way to any later ones.
+        """
         with cells.cells_of(table.name):
             if ids is None:
                 ids = cells.code_ids(batch[table.require(self._id_column)])
@@ -59,7 +72,8 @@ class CatalogueBuilder:
                         stated = stated.astype({"id": object, "value": object})
                     else:
                         stated = stated[~is_missing(np.asarray(values))]
-                    self._stated[feature].add(stated.assign(table=table.name))
+                    folds = self._older if older else self._stated
+                    folds[feature].add(stated.assign(table=table.name))
 
     def build(self) -> Catalogue:
         if self._side_table and self._listed.isdisjoint(self._ids):
@@ -73,7 +87,7 @@ class CatalogueBuilder:
         values = {self._id.key: ids}
         for feature in self._features:
             values[feature.key] = missing_values(feature, len(ids))
-            if stated := self._stated[feature]:
+            for stated in filter(None, (self._older[feature], self._stated[feature])):
                 known = stated.result()
                 positions = pd.Index(ids).get_indexer(known["id"])
                 values[feature.key][positions] = from_column(known["value"], feature)

@@ -1,8 +1,7 @@
 """The first pass over a log: it checks every row, and finds the catalogues and the split."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from pydantic import Field
 from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
 from tfattnrec.data import leave_one_out
 from tfattnrec.data.catalogues import CatalogueBuilder
+from tfattnrec.data.cutoffs import find_cutoffs
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.leave_one_out import Cuts
 from tfattnrec.data.log import BEFORE_WINDOW, PARTS, ROWS_PER_TABLE, UNASSIGNED, Log, groups_of
@@ -21,11 +21,6 @@ from tfattnrec.data.threads import one_ahead
 from tfattnrec.data.witnesses import WITNESSES, EventKeys, LowestKeys, by_part
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope, Witnesses
-
-logger = logging.getLogger(__name__)
-
-PERIODS = 256
-"""Training events are cut into this many periods, so that counts can be taken as of each."""
 
 _FOR_PLACING = ["group", "row", "item", "time", "part"]
 
@@ -127,7 +122,7 @@ def survey(
     for number, batch, events in one_ahead(batches):
         table = log.tables[number]
         for scope, builder in builders.items():
-            builder.add(table, batch, events[scope].array)
+            builder.add(table, batch, events[scope].array, older=log.parts[number] == BEFORE_WINDOW)
         group = grouped(events, log.columns)["group"].to_numpy()
         if span := log.span_of[number]:
             spans.add(span, events)
@@ -149,38 +144,17 @@ def survey(
             raise InputError(f"{log.tables[number].name} has a header but no rows.")
     catalogues = {scope: builder.build() for scope, builder in builders.items()}
 
-    counts = {part: each.counts() for part, each in moments.items()}
-    to_split, length = counts[UNASSIGNED]["events"], moments[UNASSIGNED].length
-    if log.has_window:
-        held_out = spans.events("held out") / to_split.sum()
-        cutoffs = _quantiles(to_split, length, 1 - held_out * np.array([1, 0.5]), distinct=True)
-    elif isinstance(config.split, tuple):
-        ends = _part_ends(config.split, log.parts, to_split.sum(), config.max_validation)
-        cutoffs = _quantiles(to_split, length, ends, distinct=True)
-    else:
-        cutoffs = list(leave_one_out.CUTOFFS)
-    every = pd.concat(counts.values())
-    given, order = np.repeat(list(counts), list(map(len, counts.values()))), every.index
-    parts = np.where(given == UNASSIGNED, np.searchsorted(cutoffs, order, side="right"), given)
-    totals = every.groupby(parts).sum().reindex(range(len(PARTS)), fill_value=0)
-    _check_parts(totals, log, by_last_clicks=bool(cuts))
-    if log.columns.has_clock and not cuts and order[parts > 0].min() < order[parts == 0].max():
-        logger.warning(
-            "Some held-out events are older than some training events. The model learns from "
-            "their future, so its metrics will be better than in production."
-        )
-
-    training = to_split[to_split.index < cutoffs[0]]
-    periods = _quantiles(training, length, np.arange(1, PERIODS) / PERIODS)
+    held_out = spans.events("held out")
+    sizes, cutoffs, periods = find_cutoffs(moments, log, config, held_out, bool(cuts))
     surveyed = Survey(
         columns=log.columns,
         features=tuple(log.features),
         users=catalogues.get("user", Catalogue()),
         items=catalogues["item"],
-        sizes=tuple(totals["events"].tolist()),
+        sizes=sizes,
         split=_in_words(log, by_last_clicks=bool(cuts)),
-        cutoffs=(cutoffs[0], cutoffs[1]),
-        periods=tuple(sorted(set(periods))),
+        cutoffs=cutoffs,
+        periods=periods,
         session_orders=sessions,
         cuts=cuts,
         seed=seed,
@@ -230,61 +204,3 @@ def _orders(
         return events["time"].to_numpy()
     rows = events["row"].to_numpy()
     return rows if seed is None else mix(rows, seed) % 2**20
-
-
-def _part_ends(
-    split: Sequence[float], given: Sequence[int], events: int, max_validation: int
-) -> np.ndarray:
-    """Where training and validation end, as shares of the events that no file assigns."""
-    shares = [0 if part in given else share for part, share in enumerate(split)]
-    ends = np.cumsum(shares)[:2] / sum(shares)
-    if max_validation and PARTS.index("test") in given:
-        # The newest events say most about the test's time, so training gets all it can of them.
-        ends[0] = max(ends[0], 1 - max_validation / events)
-    return ends
-
-
-def _quantiles(
-    counts: pd.Series, length: int, shares: np.ndarray, distinct: bool = False
-) -> list[int]:
-    """For each share, the moment that comes nearest to having that share of events before it.
-
-    `length` is that of a moment. With `distinct`, each part that has a share gets a moment, if
-    there are enough of them.
-    """
-    moments = np.append(counts.index, counts.index[-1] + length)
-    before = np.append(0, counts.cumsum()) / counts.sum()
-    picks = np.round(np.interp(shares, before, np.arange(len(moments)))).astype(int)
-    if distinct:
-        has_share = np.diff([0, *shares, 1]) > 1e-9
-        least, most = np.cumsum(has_share)[:-1], len(counts) - np.cumsum(has_share[::-1])[-2::-1]
-        picks = np.minimum(np.maximum(picks, least), most)
-        if has_share[1] and picks[0] == picks[1]:
-            picks += [0, 1] if picks[1] < most[1] else [-1, 0]
-    return moments[np.clip(picks, 0, len(counts))].tolist()
-
-
-def _check_parts(totals: pd.DataFrame, log: Log, by_last_clicks: bool) -> None:
-    columns = log.columns
-    name = "The window" if log.has_window else log.tables[0].name
-    if columns.label and totals["clicks"].sum() in (0, totals["events"].sum()):
-        raise InputError(
-            f"{name}: column {columns.label.column!r} gives the label "
-            f"{int(totals['clicks'].sum() > 0)} in every row, and a model needs both classes. "
-            "If the log holds only positive events, use --label none."
-        )
-    for part, (events, clicks) in zip(PARTS, totals.to_numpy(), strict=True):
-        if events == 0:
-            by = columns.user if columns.positional else columns.time
-            cause = f"column {by!r} has too few different values" if by else "it has too few rows"
-            raise InputError(
-                f"{name} cannot be split in three, because {cause}. Use a longer log, or give "
-                "the held-out parts with --validation and --test."
-            )
-        # Leave-one-out holds out clicks, and only tasks that learn from clicks alone take it.
-        if columns.label and clicks in (0, events) and not (part and by_last_clicks):
-            raise InputError(
-                f"{name}: column {columns.label.column!r} gives the label {int(clicks > 0)} in all "
-                f"{events:,} rows of the {part} part, which needs both classes. Use a longer log, "
-                "or change `split`."
-            )

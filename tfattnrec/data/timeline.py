@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tfattnrec.data.blocks import Block
-from tfattnrec.data.survey import PERIODS
+from tfattnrec.data.cutoffs import PERIODS
 from tfattnrec.data.tallies import Tally
 from tfattnrec.schema import TOTALS
 
