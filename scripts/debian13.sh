@@ -78,6 +78,7 @@ fi
 chown --recursive 1000:1000 "$root/src"
 if [ -d .tools/programs ]; then
   mount --bind --read-only --mkdir .tools/programs "$root/src/.tools/programs"
+  variables+=(OPENSSL_CONF=/etc/ssl/openssl.cnf) # Their openssl looks where it was installed.
 fi
 if [ $# = 0 ]; then
   as_user make --old-file=setup --old-file=tools BIN=/opt/tfattnrec/bin test-all
