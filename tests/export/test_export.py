@@ -13,6 +13,7 @@ from tfattnrec.export.manifest import MANIFEST_FILE, manifest
 from tfattnrec.serving import Client, Server
 from tfattnrec.serving.requests import Requests, stacked
 from tfattnrec.serving.servable import RequestError, Servable
+from tfattnrec.tasks.candidates.raw_inputs import row_specs
 from tfattnrec.tasks.candidates.slices import by_pairs
 from tfattnrec.testing.batching import assert_batching_changes_nothing
 from tfattnrec.testing.checks import assert_differ, assert_same
@@ -90,12 +91,9 @@ def test_the_padding_beside_a_long_list_is_not_scored():
     assert scored == [2, 1, 1, 1, 10, 10, 10, 10, 10, 1, 1, 1]
 
 
-def test_a_request_of_several_rows_is_padded_with_values_of_its_first_row(servable):
+def test_a_request_of_several_rows_is_padded_with_values_of_its_first_row(servable, estimator):
     """So the second row must get neither the first one's labels, nor its new item."""
-    specs = {
-        name: tf.TensorSpec(tf.TensorShape(info.tensor_shape), info.dtype)
-        for name, info in servable.signatures["serving_default"].inputs.items()
-    }
+    specs = row_specs(estimator.model.schema)
     requests = Requests("din", lambda _: specs)
     full = requests.row(
         "x",
@@ -112,6 +110,19 @@ def test_a_request_of_several_rows_is_padded_with_values_of_its_first_row(servab
         assert_batching_changes_nothing(servable, signature, merged)
     alone = [call(servable, "serving_default", **row)[0] for row in (full, bare)]
     assert_same(call(servable, "serving_default", **merged[0]), alone)
+
+
+@pytest.mark.slow
+def test_items_above_are_merged_like_the_other_lists(log, tmp_path):
+    schema = ta.Events(log[:2400], slot="slot").split()[0].schema
+    tf.keras.utils.set_random_seed(0)
+    servable = Servable(ta.publish(ta.models.DSTN(schema), tmp_path))
+    specs = row_specs(schema)
+    requests = Requests("dstn", lambda _: specs)
+    rows = [requests.row(1, above=above) for above in ([2], None, [3, 4, 5])]
+    merged = [stacked(rows[:2], specs), rows[2], rows[1]]
+    assert_batching_changes_nothing(servable, "serving_default", merged)
+    assert_differ(*call(servable, "serving_default", **merged[0]))
 
 
 def test_an_example_brings_a_new_item_as_tensors_do(servable):

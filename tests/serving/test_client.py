@@ -256,6 +256,16 @@ def test_a_derived_label_and_a_counter_of_days_are_not_misread(client):
         Frames(manifest).unpacked({"history": history})
     parts = Frames(manifest).unpacked({"history": history.assign(history_labels=[0, 1])})
     assert (parts["history_labels"], parts["history_times"]) == ([0, 1], [86_400, 172_800])
+    frame = pd.DataFrame({"item": 1, "timestamp": 2, "history": [["a"]], "history_times": [[1]]})
+    (row,) = Frames(manifest).rows(frame)
+    assert (row["history_times"], row["time"]) == ([86_400], 172_800)
+
+
+def test_item_features_given_apart_override_a_frames_value_by_value(client):
+    frame = pd.DataFrame({"item_id": [700], "category": "c1", "price": 1.0})
+    assert client.rank(candidates=frame, item_features={700: {"price": 90}}) == client.rank(
+        candidates=frame.assign(price=90)
+    )
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,12 @@ class Frames:
         # What the caller gave apart has the last word.
         for each in (*found, parts):
             for argument, value in each.items():
-                if argument.endswith("features"):
+                if argument == "item_features":
+                    described = merged.setdefault(argument, {})
+                    for item, values in as_mapping(argument, value).items():
+                        values = as_mapping(f"{argument}[{item!r}]", values)
+                        described.setdefault(as_id(item), {}).update(values)
+                elif argument.endswith("features"):
                     merged[argument] = {**merged.get(argument, {}), **as_mapping(argument, value)}
                 elif value is not None:
                     merged[argument] = value
@@ -57,6 +62,8 @@ class Frames:
         items, described = self._items(table), self._item_features(table)
         single = {"user": self._role(table, "user"), "time": self._times(table)}
         single |= {argument: table.get(column) for column, argument in _LISTS.items()}
+        if lists := single["history_times"]:
+            single["history_times"] = list(map(self._in_seconds, lists))
         features = self._features(table, "context", "candidate")
         of_events = {
             self._inputs[name]["column"]: table[name]
@@ -110,8 +117,12 @@ class Frames:
         return items
 
     def _times(self, table: "_Table") -> list[Any] | None:
-        times, unit = self._role(table, "time"), self._columns["time_unit_seconds"]
-        if times is None or not unit:
+        return self._in_seconds(self._role(table, "time"))
+
+    def _in_seconds(self, times: Any) -> Any:
+        """A log's times may count days or other steps, whose size does not show their unit."""
+        unit = self._columns["time_unit_seconds"]
+        if not unit or not pd.api.types.is_list_like(times):
             return times
         return [time * unit if isinstance(time, numbers.Real) else time for time in times]
 
