@@ -1,7 +1,9 @@
 """What an export says about itself: its model, what its scores mean, and how to call it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tfattnrec import protocol
 from tfattnrec.backend import tf
@@ -48,10 +50,10 @@ def manifest(model: Recommender, interfaces: Mapping[str, Interface]) -> dict[st
     }
 
 
-def manifest_signature(text: str) -> Signature:
+def manifest_signature(describe: Callable[[], str]) -> Signature:
     """Answers with the manifest, since a server shows its clients no files."""
     return Signature(
-        lambda request: {"manifest": tf.fill(tf.shape(request["row"]), text)},
+        lambda request: {"manifest": tf.fill(tf.shape(request["row"]), describe())},
         _OWN.inputs,
         {name: tf.constant(value) for name, value in _OWN.defaults.items()},
         example={},
@@ -116,7 +118,7 @@ def _tensor(spec: tf.Tensor | tf.TensorSpec) -> dict[str, Any]:
 
 def _default(tensor: tf.Tensor) -> str | int:
     """The one value that fills it. JSON has no NaN, so that is text."""
-    value = tf.convert_to_tensor(tensor).numpy().flat[0]
+    value = np.ravel(tensor)[0]
     if isinstance(value, bytes):
         return value.decode()
     return int(value) if value == value else "NaN"

@@ -32,16 +32,19 @@ def write_saved_model(model: Recommender, folder: Path) -> None:
     module.encoder = request_encoder(model.schema)
     signatures = get_task(model.task_name).signatures(model, module.encoder)
     module.state = [variable for each in signatures.values() for variable in each.variables]
-    functions = {name: _function(signature) for name, signature in signatures.items()}
-    interfaces = {
-        name: Interface(
-            each.inputs, each.defaults, functions[name].get_concrete_function().structured_outputs
-        )
-        for name, each in signatures.items()
-    }
-    text = json.dumps(manifest(model, interfaces), indent=2, ensure_ascii=False) + "\n"
-    signatures[MANIFEST_SIGNATURE] = manifest_signature(text)
-    functions[MANIFEST_SIGNATURE] = _function(signatures[MANIFEST_SIGNATURE])
+    # Saving traces each signature, in order, and would trace it again if we did so first. So their
+    # outputs are noted on the way, and the manifest comes last.
+    outputs: dict[str, dict[str, tf.Tensor]] = {name: {} for name in signatures}
+
+    def describe() -> str:
+        interfaces = {
+            name: Interface(signatures[name].inputs, signatures[name].defaults, noted)
+            for name, noted in outputs.items()
+        }
+        return json.dumps(manifest(model, interfaces), indent=2, ensure_ascii=False) + "\n"
+
+    signatures[MANIFEST_SIGNATURE] = manifest_signature(describe)
+    functions = {name: _function(each, outputs.get(name, {})) for name, each in signatures.items()}
     tf.saved_model.save(
         module,
         str(folder),
@@ -50,21 +53,21 @@ def write_saved_model(model: Recommender, folder: Path) -> None:
     )
     (folder / WARMUP_FILE).parent.mkdir(exist_ok=True)
     _write_warmup(signatures, folder / WARMUP_FILE)
-    (folder / MANIFEST_FILE).write_text(text, encoding="utf-8")
+    (folder / MANIFEST_FILE).write_text(describe(), encoding="utf-8")
 
 
-def _function(signature: Signature) -> Any:
+def _function(signature: Signature, outputs: dict[str, tf.Tensor]) -> Any:
     """TensorFlow takes the inputs' names and defaults from the Python function's parameters."""
     names = sorted(signature.inputs, key=lambda name: name in signature.defaults)
 
     def serve(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
         # The server does not compare a request's shapes with the signature's.
-        return signature.function(
-            {
-                name: tf.ensure_shape(tensor, signature.inputs[name].shape)
-                for name, tensor in zip(names, tensors, strict=True)
-            }
-        )
+        request = {
+            name: tf.ensure_shape(tensor, signature.inputs[name].shape)
+            for name, tensor in zip(names, tensors, strict=True)
+        }
+        outputs.update(signature.function(request))
+        return dict(outputs)
 
     kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
     serve.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
