@@ -110,5 +110,5 @@ def test_after_a_change_of_features_or_options_what_fits_is_kept(estimator, late
 
 
 def test_another_kind_of_model_is_refused(estimator):
-    with pytest.raises(ta.InputError, match="A dien model cannot start from a din model"):
+    with pytest.raises(ta.InputError, match=r"dien \(ranking\) cannot start from one of din"):
         ta.models.DIEN(estimator.model.schema).warm_start(estimator.model)

@@ -56,6 +56,11 @@ def test_served_scores_stay_probabilities_when_negatives_are_down_sampled(rare, 
     ta.publish(estimator.model, tmp_path)
     with Server(tmp_path, "m", 0) as server, Client(server.address, "m") as client:
         scores = client.rank(candidates=range(5), features={"device": "phone"})
+        manifest = client.manifest()
+    assert (manifest["keep_negatives"], manifest["scores"]["are_click_probabilities"]) == (
+        0.1,
+        True,
+    )
     assert np.mean(scores) == pytest.approx(RATES["phone"], rel=0.2)
 
 

@@ -164,6 +164,7 @@ class PipelineConfig(Settings):
     max_ndcg_drop: float = Field(0.05, ge=0, le=1)
     max_drift: float = Field(0.3, gt=0, le=1)
     max_rate_change: float = Field(2.0, gt=1)
+    max_size_change: float = Field(4.0, gt=1)
     may_drift: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
     warm_start: bool = False
     afresh: bool = False

@@ -85,12 +85,12 @@ class Estimator:
         test: Source | None = None,
         items: Source | None = None,
         users: Source | None = None,
-        warm_start: "Estimator | PathLike | None" = None,
+        warm_start: "Estimator | Recommender | PathLike | None" = None,
     ) -> "Estimator":
         """Split the log, train until the validation part stops improving, and test.
 
         Each argument is a DataFrame or a path, and overrides the config's. `warm_start` is a
-        fitted estimator or a run folder, whose weights training starts from.
+        fitted estimator, a model or a run folder, whose weights training starts from.
         """
         given = dict(zip(PATH_KEYS, (data, validation, test, items, users), strict=True))
         sources = {key: getattr(self.config, key) for key in PATH_KEYS} | self._frames
@@ -98,17 +98,20 @@ class Estimator:
         model_type = training.model_class(self.config)
         devices.strategy(self.config)  # Workers join before anything else uses TensorFlow.
         start = warm_start or self.config.warm_start
-        earlier = Estimator.load(start) if isinstance(start, str | os.PathLike) else start
+        earlier = start.model if isinstance(start, Estimator) else start
+        if isinstance(earlier, str | os.PathLike):
+            log.info("Starting from the run in %s.", earlier)
+            earlier = runs.read(earlier)[0]
         events = Events(**sources, **self.config.model_dump(include=set(DataConfig.model_fields)))
         model_type.check_columns(events.log.columns)
         log.info("%s", events.survey.describe())
 
         event_log, parts = events.log, events.split(model_type.task_name)
         del events  # The parts hold all that training needs.
-        trained = training.train(self.config, parts, earlier.model if earlier else None)
+        trained = training.train(self.config, parts, earlier)
         del parts
         paths = {k: None if isinstance(v, pd.DataFrame) else v for k, v in sources.items()}
-        paths["warm_start"] = None if isinstance(start, Estimator) else start
+        paths["warm_start"] = start if isinstance(start, str | os.PathLike) else None
         self._run_config = self.config.updated(paths).with_absolute_paths()
         self._model, self.metrics = trained.model, trained.metrics
         self._top_k = None
@@ -147,7 +150,8 @@ class Estimator:
         """
         model: Any = self.model
         history = as_list("history", history)
-        if unknown := set(map(as_id, history)).difference(model.shelf.ids):
+        learned = model.schema.tables[model.schema.of("item")[0].key].values or ()
+        if unknown := set(map(as_id, history)).difference(learned, model.shelf.ids):
             log.warning(
                 "Training never saw %d of the history's items, such as %r.",
                 len(unknown),

@@ -11,9 +11,10 @@ from tfattnrec.data.profiles import Profiler
 from tfattnrec.data.survey import survey
 
 SETTINGS = {
-    "features": ["device", "battery", "look", "tags", "campaign_id", "weekday"],
+    "features": ["device", "battery", "look", "tags", "campaign_id", "weekday", "is_paid"],
     "item_features": ["category"],
     "history_features": ["dwell"],
+    "weight": "w",
 }
 
 
@@ -23,7 +24,12 @@ def profiles(days, write_days, tmp_path):
 
     def of(count, change=lambda day: day, window=4):
         chosen = [
-            day.assign(campaign_id=day["slot"], weekday=number % 7)
+            day.assign(
+                campaign_id=day["slot"],
+                weekday=number % 7,
+                is_paid=day.index % 10 == 0,
+                w=1 + (day["label"] == 0),
+            )
             for number, day in enumerate(days[:count])
         ]
         folder = write_days(tmp_path / str(count), [*chosen[:-1], change(chosen[-1])])
@@ -53,6 +59,10 @@ BROKEN = {
     "category": (lambda day: with_new_ids(day, category=""), "is empty in 100%"),
     "campaign_id": (lambda day: day.assign(campaign_id=-1), "its most frequent id in 100%"),
     "user_id": (lambda day: day.assign(user_id="null"), "its most frequent id in 100%"),
+    "weekday": (lambda day: day.assign(weekday=""), "is empty in 100%"),
+    "is_paid": (lambda day: day.assign(is_paid=~day["is_paid"]), "in .0% of the events"),
+    "w": (lambda day: day.assign(w=1), "is at most 1 in 100%"),
+    "timestamp": (lambda day: day.assign(timestamp=day["timestamp"] + 365 * 86_400), "3.. times"),
     "label": (lambda day: day.assign(label=day["label"] * (day.index % 5 == 0)), "click rate is"),
 }
 
@@ -88,12 +98,15 @@ def test_chance_in_a_small_span_is_no_drift(profiles):
     def few(day):
         return day[day["device"] == "phone"][:8].assign(label=[0, 1] * 4)
 
-    check(profiles(6, few), profiles(5))
+    today, yesterday = profiles(6, few), profiles(5)
+    with pytest.raises(ta.InputError, match="It has 8 rows, against"):
+        check(today, yesterday)
+    check(today, yesterday, may_drift=["rows"])
 
 
 def test_two_broken_days_do_not_vouch_for_each_other_but_an_accepted_one_does(profiles):
     (*good, broken), columns = profiles(6, BROKEN["device"][0])
-    again = broken.model_copy(update={"name": "day-7.csv"})
+    again = broken.model_copy(update={"name": "day-7.csv", "time": broken.time + 10**9})
     with pytest.raises(ta.InputError, match=r"day-6\.csv: column 'device'"):
         check(([*good, broken, again], columns), (good, None))
     check(([*good, broken, again], columns), ([*good, broken], None))

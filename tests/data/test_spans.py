@@ -72,6 +72,8 @@ def test_a_span_may_be_a_folder_or_a_match_of_a_glob(days, tmp_path):
         day[1::2].to_parquet(span / "b.parquet")
         (span / "_SUCCESS").touch()
     (tmp_path / "month=10/.day=2").mkdir()
+    (tmp_path / "_unfinished/day=0").mkdir(parents=True)
+    assert "month=10/day=1 held out" in ta.Events(tmp_path / "*/*", window=3).survey.split
     assert ta.Events(tmp_path / "*/*", window=3).survey.sizes == (1200, 300, 300)
     assert ta.Events(tmp_path, window=3).survey.sizes == (1200, 600, 600)
     assert ta.Events(tmp_path / "*/*", window=4, held_out_spans=2).survey.sizes == (1200, 600, 600)
@@ -116,6 +118,14 @@ def test_spans_that_are_repeated_or_out_of_order_are_refused(folder, days, write
     write_days(folder, [days[11]], 13)
     with pytest.raises(ta.InputError, match=r"day-13\.csv are no newer than those of .*day-12"):
         ta.Events(folder, window=4)
+
+
+def test_one_wild_time_or_an_empty_old_span_stops_nothing(folder, days, write_days):
+    wild = [day.copy() for day in days[9:11]]
+    wild[0].loc[0, "timestamp"], wild[1].loc[0, "timestamp"] = 4_000_000_000, 1_000_000_000
+    write_days(folder, wild, 10)
+    write_days(folder, [days[0][:0]])
+    assert ta.Events(folder, window=4).survey.sizes[0] == 1800
 
 
 def test_settings_that_do_not_go_with_a_window_are_refused(folder, days):

@@ -21,8 +21,10 @@ pytest.importorskip("tfx")
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions, WorkerOptions
 
 from tfattnrec.pipeline import create_pipeline, run_locally
+from tfattnrec.pipeline.caching import training_digest
 from tfattnrec.pipeline.provenance import Provenance
 from tfattnrec.pipeline.pusher import push
+from tfattnrec.pipeline.served import identity
 from tfattnrec.pipeline.span_validator import validate
 from tfattnrec.pipeline.trainer import read_parts
 
@@ -175,7 +177,15 @@ def test_a_repeated_run_is_cached_and_pushes_nothing(outcome, config, folder):
     assert (outcome.is_new, outcome.cached, outcome.served_slices) == (True, [], {})
 
 
-def test_only_an_export_that_loads_and_warms_up_is_pushed(outcome, tmp_path):
+def test_the_weights_to_start_from_count_for_the_cache(outcome, config, run_folder, tmp_path):
+    starting, digests = config.updated({"warm_start": tmp_path}), []
+    for folder in (run_folder, outcome.run_folder, run_folder):
+        shutil.copytree(folder / "weights", tmp_path / "weights", dirs_exist_ok=True)
+        digests.append(training_digest(starting))
+    assert digests[0] == digests[2] != digests[1]
+
+
+def test_only_an_export_that_loads_and_warms_up_is_pushed(outcome, config, tmp_path):
     made = Provenance.read(outcome.pushed)
     for damage in ("variables/variables.index", WARMUP_FILE):
         broken = shutil.copytree(outcome.pushed, tmp_path / "broken", dirs_exist_ok=True)
@@ -185,12 +195,22 @@ def test_only_an_export_that_loads_and_warms_up_is_pushed(outcome, tmp_path):
                 no_inputs = PredictionLog(predict_log={"request": {"model_spec": {"name": "din"}}})
                 writer.write(no_inputs.SerializeToString())
         with pytest.raises(ta.TrainingError, match=r"not pushed\. Cannot load .*broken: "):
-            push(broken, made, tmp_path / "base")
+            push(broken, made, str(tmp_path / "base"), config.pipeline)
         assert not list((tmp_path / "base").iterdir())
 
 
-def test_in_a_bucket_the_graph_is_written_last(outcome, tmp_path):
-    version = push(outcome.pushed, Provenance.read(outcome.pushed), tmp_path, in_bucket=True)
+def test_a_rollback_during_a_run_is_not_undone_by_it(outcome, config, tmp_path):
+    made = Provenance.read(outcome.pushed)
+    job = made.job.model_copy(update={"served": identity(outcome.pushed)})
+    with pytest.raises(ta.TrainingError, match="Another version is served"):
+        push(outcome.pushed, made.model_copy(update={"job": job}), str(tmp_path), config.pipeline)
+
+
+@pytest.mark.slow
+def test_in_a_bucket_the_graph_is_written_last(outcome, config, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfattnrec.pipeline.pusher.mounted", lambda location: tmp_path)
+    mount = "gs://bucket"
+    version = push(outcome.pushed, Provenance.read(outcome.pushed), mount, config.pipeline)
     assert list(tmp_path.iterdir()) == [tmp_path / "1"]
     written = {path: path.stat().st_ctime_ns for path in version.rglob("*") if path.is_file()}
     assert len(written) == sum(path.is_file() for path in outcome.pushed.rglob("*"))

@@ -1,10 +1,12 @@
 """A week in production. Each test goes on from where the one before it left the root."""
 
+import shutil
 import signal
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from sklearn.metrics import log_loss, roc_auc_score
@@ -21,6 +23,7 @@ pytestmark = pytest.mark.slow
 
 SETTINGS = {
     "window": 5,
+    "history_spans": 2,
     "item_features": ["category"],
     "features": ["device"],
     "weight": "battery",
@@ -59,6 +62,9 @@ def served(folder):
 def first(run, folder, config, days, write_days):
     """The first try is killed as it starts to train."""
     write_days(folder / "days", days[:8])
+    stranger = days[3][:6].assign(user_id="stranger", item_id="gone", category="c0", label=1)
+    short_visit = pd.concat([days[3], stranger])
+    write_days(folder / "days", [short_visit], 4)
     (folder / "config.yaml").write_text(config.to_yaml())
     command = [sys.executable, "-m", "tfattnrec", "pipeline", "run", "--config=config.yaml"]
     with subprocess.Popen([*command, "--root=root"], cwd=folder, stderr=subprocess.PIPE) as process:
@@ -131,8 +137,10 @@ def test_the_new_model_starts_from_the_served_one(first, second):
     old, new = (ta.Estimator.load(each.run_folder).model for each in (first, second))
     known = old.schema.tables["item_id"].values
     assert new.schema.tables["item_id"].values[: len(known)] == known
-    before, after = (m.embeddings.tables["category"].embeddings.numpy()[2:] for m in (old, new))
-    assert np.corrcoef(before.ravel(), after.ravel())[0, 1] > 0.9
+    # No batch of the second run holds this item, as only the oldest day of the first had it.
+    row = 2 + known.index("gone")
+    before, after = (m.embeddings.tables["item_id"].embeddings.numpy()[row] for m in (old, new))
+    np.testing.assert_allclose(after, before, rtol=1e-5)
 
 
 def test_only_the_steps_that_a_change_touches_run_again(second, run, served):
@@ -148,7 +156,7 @@ def test_older_data_does_not_replace_the_model_of_newer(second, run, folder):
 
 
 def test_one_command_rolls_back_and_the_next_run_builds_on_what_is_served(
-    first, second, run, served, python
+    first, second, run, served, python, folder
 ):
     base = first.pushed.parent
     result = python("-m", "tfattnrec", "rollback", base)
@@ -156,6 +164,8 @@ def test_one_command_rolls_back_and_the_next_run_builds_on_what_is_served(
     with Server(base, "din", 0) as server, Client(server.address, "din") as client:
         assert (server.version, len(client.rank(candidates=[1, 2]))) == (1, 2)
     assert run().objections == ["It is version 2, which was rolled back."]
+    moved = run(data=shutil.copytree(folder / "days", folder / "elsewhere"))
+    assert (moved.cached, moved.objections) == ([], run().objections)
 
     third = run(epochs=2)
     assert set(BEFORE_TRAINING) <= set(third.cached)

@@ -28,7 +28,10 @@ class Spread(Frozen):
 class Profile(Frozen):
     name: str
     events: int
-    clicks: int
+    click_rate: float
+    """With the events' weights."""
+    time: int
+    """The median."""
     users: int
     """Among the sampled events. One user's events are alike, so this says how sure a share is."""
     spreads: dict[str, Spread]
@@ -41,14 +44,15 @@ class Profiler:
     def __init__(self, log: Log) -> None:
         self._log, self._keys = log, EventKeys(log.columns)
         self._samples: dict[Span, LowestKeys] = defaultdict(lambda: LowestKeys(SAMPLED_EVENTS))
-        self._totals: dict[Span, np.ndarray] = defaultdict(lambda: np.zeros(2, int))
+        self._totals: dict[Span, np.ndarray] = defaultdict(lambda: np.zeros(3))
         self.newest_time = 0
 
     def add(self, events: pd.DataFrame) -> None:
         span = self._log.span_of[events["row"].iloc[0] // ROWS_PER_TABLE]
         if span and span.use != "history":
             self._samples[span].add(events, self._keys(events))
-            self._totals[span] += len(events), np.count_nonzero(events["label"])
+            weights = events["sample_weight"].to_numpy(float)
+            self._totals[span] += len(events), weights.sum(), weights @ events["label"].to_numpy()
             self.newest_time = max(self.newest_time, int(events["time"].max()))
 
     @property
@@ -67,16 +71,21 @@ class Profiler:
                 return from_column(events[feature.key], feature)
             return fixed[feature][ids[feature.scope].get_indexer(events[feature.scope])]
 
-        return tuple(
-            Profile(
+        def profile(span: Span) -> Profile:
+            sample, (events, weights, clicks) = self._samples[span].events, self._totals[span]
+            spreads = {f.column: _spread(values(sample, f), f) for f in survey.features}
+            if weight := survey.columns.weight:
+                spreads[weight] = Spread(missing=0, quantiles=_quantiles(sample["sample_weight"]))
+            return Profile(
                 name=span.name,
-                events=self._totals[span][0],
-                clicks=self._totals[span][1],
-                users=sample.events["group"].nunique(),
-                spreads={f.column: _spread(values(sample.events, f), f) for f in survey.features},
+                events=events,
+                click_rate=round(clicks / (weights or 1), 9),
+                time=int(sample["time"].median()),
+                users=sample["group"].nunique(),
+                spreads=spreads,
             )
-            for span, sample in sorted(self._samples.items(), key=lambda pair: pair[0].place)
-        )
+
+        return tuple(profile(span) for span in self._log.spans if span in self._samples)
 
 
 def _spread(values: np.ndarray, feature: Feature) -> Spread:
@@ -91,5 +100,8 @@ def _spread(values: np.ndarray, feature: Feature) -> Spread:
         return Spread(missing=share, shares=(counts / len(present)).round(4).to_dict())
     if feature.shape:
         present = np.sqrt(np.nansum(present.reshape(len(present), -1).astype(float) ** 2, axis=1))
-    quantiles = np.quantile(present, np.linspace(0.005, 0.995, 100), method="nearest")
-    return Spread(missing=share, quantiles=quantiles.tolist())
+    return Spread(missing=share, quantiles=_quantiles(present))
+
+
+def _quantiles(numbers: np.ndarray) -> tuple[float, ...]:
+    return tuple(np.quantile(numbers, np.linspace(0.005, 0.995, 100), method="nearest").tolist())

@@ -1,6 +1,7 @@
 """Spans: a log that arrives a day at a time, and the rolling window over it."""
 
 import glob
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,10 +28,7 @@ class Span:
     place: int
     source: Source = field(compare=False)
     use: Use
-
-    @property
-    def name(self) -> str:
-        return Path(str(self.source)).name
+    name: str = "the log"
 
 
 def find_spans(data: Source, config: DataConfig) -> list[Span]:
@@ -43,7 +41,11 @@ def find_spans(data: Source, config: DataConfig) -> list[Span]:
         raise InputError("A `window` needs a folder with a file for each span, not a DataFrame.")
     path = local_path(data)
     found = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path)))
-    paths = sorted((each for each in found if not is_hidden(each.name)), key=_in_natural_order)
+    fixed = itertools.takewhile(lambda part: not glob.has_magic(part), path.parts[:-1])
+    folder = path if path.is_dir() else Path(*fixed)
+    names = {each: each.relative_to(folder) for each in found}
+    shown = (each for each, name in names.items() if not any(map(is_hidden, name.parts)))
+    paths = sorted(shown, key=_in_natural_order)
     held_out = config.held_out_spans
     if min(config.window, len(paths)) <= held_out:
         raise InputError(
@@ -55,30 +57,33 @@ def find_spans(data: Source, config: DataConfig) -> list[Span]:
     uses: list[Use] = ["history"] * older
     uses += ["training"] * (config.window - held_out)
     uses += ["held out"] * held_out
-    count = min(len(paths), len(uses))
-    return list(map(Span, range(count), paths[-count:], uses[-count:]))
+    read = enumerate(zip(paths[-len(uses) :], uses[-len(paths) :], strict=True))
+    return [Span(place, each, use, str(names[each])) for place, (each, use) in read]
 
 
 class SpanTotals:
     """Takes the events of each span in batches."""
 
     def __init__(self, spans: Sequence[Span]) -> None:
-        self._totals = {span: np.zeros(3) for span in spans}
+        self._totals = {span: np.zeros(2) for span in spans}
+        self._times: dict[Span, list[np.ndarray]] = {span: [] for span in spans}
 
     def add(self, span: Span, events: pd.DataFrame) -> None:
-        sums = (events[name].to_numpy().sum(dtype=float) for name in ("label", "time"))
-        self._totals[span] += len(events), *sums
+        self._totals[span] += len(events), np.count_nonzero(events["label"])
+        self._times[span].append(events["time"].to_numpy()[:: 1 + len(events) // 100].copy())
 
     def events(self, use: Use) -> int:
         return sum(int(totals[0]) for span, totals in self._totals.items() if span.use == use)
 
     def check(self, columns: Columns) -> None:
         """Refuse a span that is empty, out of order, or has lost one kind of label."""
-        paths = [span.source for span in self._totals]
-        events, clicks, times = np.transpose(list(self._totals.values()))
+        spans = [span for span, times in self._times.items() if times or span.use != "history"]
+        paths = [span.source for span in spans]
+        events, clicks = np.transpose([self._totals[span] for span in spans])
         if not events.all():
             raise InputError(f"{paths[events.argmin()]} has no rows. Write it again, or remove it.")
-        for place in np.flatnonzero(np.diff(times / events) <= 0) if columns.has_clock else ():
+        times = [np.median(np.concatenate(self._times[span])) for span in spans]
+        for place in np.flatnonzero(np.diff(times) <= 0) if columns.has_clock else ():
             raise InputError(
                 f"Spans are ordered by name, but the events of {paths[place + 1]} are no newer "
                 f"than those of {paths[place]}. Give each period one span, named like 2024-03-09."

@@ -43,6 +43,7 @@ def manifest(model: Recommender, interfaces: Mapping[str, Interface]) -> dict[st
         "options": model.options.model_dump(mode="json"),
         "history_length": schema.history_length,
         "sampled_negatives": schema.negatives,
+        "keep_negatives": schema.keep_negatives,
         "exclude_seen": schema.protocol.exclude_seen,
         "scores": _scores(model),
         "columns": _columns(schema),
@@ -85,6 +86,7 @@ def _columns(schema: Schema) -> dict[str, Any]:
         "time_unit_seconds": columns.clock.unit and columns.clock.unit / 1e6,
         "label": label and label.column,
         "label_rule": derived,
+        "weight": columns.weight,
     }
 
 

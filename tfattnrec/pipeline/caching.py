@@ -11,6 +11,11 @@ from typing import TypeAlias
 from tfx.orchestration.portable import base_driver, data_types
 from tfx.proto.orchestration import driver_output_pb2
 
+from tfattnrec import runs
+from tfattnrec.config import Config
+from tfattnrec.pipeline.locations import mounted
+from tfattnrec.training import model_class
+
 Execution: TypeAlias = data_types.ExecutionInfo
 
 
@@ -45,11 +50,12 @@ def package_digest() -> str:
     return digest(*sorted(Path(__file__).parents[1].rglob("*.py")))
 
 
-def source_digest(model: type) -> str:
-    """Of the file that a user's own model is in. One that was typed at a prompt has none."""
+def training_digest(config: Config) -> str:
+    """Of the file that the model's class is in, and of the weights that it is to start from."""
+    weights = mounted(config.warm_start).glob(f"{runs.WEIGHTS}.index") if config.warm_start else ()
     with suppress(TypeError, OSError):
-        return digest(Path(inspect.getfile(model)))
-    return uuid.uuid4().hex
+        return digest(Path(inspect.getfile(model_class(config))), *weights)
+    return uuid.uuid4().hex  # A class that was typed at a prompt has no file.
 
 
 def _blocks(path: Path) -> Iterable[bytes]:

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from tfx import v1 as tfx
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 
-from tfattnrec.config import PATH_KEYS, Config, DataConfig
-from tfattnrec.pipeline.caching import NeverCached, digest, source_digest
+from tfattnrec.config import PATH_KEYS, Config, DataConfig, PipelineConfig
+from tfattnrec.pipeline.caching import NeverCached
 from tfattnrec.pipeline.evaluator import EvaluatorExecutor, eval_config
 from tfattnrec.pipeline.example_gen import ExampleGen, InputFiles
 from tfattnrec.pipeline.locations import pipeline_name, serving_base
 from tfattnrec.pipeline.pusher import Pusher
 from tfattnrec.pipeline.served import ServedModel, ServedVersion
 from tfattnrec.pipeline.span_validator import SpanValidator
-from tfattnrec.training import model_class
+from tfattnrec.pipeline.trainer import TrainingFiles
 
 LOCAL_RUNNER = "FnApiRunner"
 """Beam's default runner downloads a binary."""
@@ -35,16 +35,13 @@ def create_pipeline(
         include={*DataConfig.model_fields, *PATH_KEYS, "model", "task"}
     )
     training = config.model_dump_json(exclude={"pipeline"})
+    others = PipelineConfig.model_fields.keys() - {"warm_start", "afresh"}
+    starting = config.model_dump_json(exclude={"pipeline": others})
     judging = config.model_dump_json(exclude={"pipeline": {"kubeflow", "beam_args"}})
-    code = source_digest(model_class(config))
 
     example_gen = ExampleGen(config=reading, data=data or config.data or "")
     examples = example_gen.outputs["examples"]
-    served = ServedModel(
-        examples=examples,
-        training=digest(training, code),
-        base="" if settings.afresh else base,
-    )
+    served = ServedModel(examples=examples, config=starting, base=base)
     span_validator = SpanValidator(
         examples=examples, served=served.outputs["model"], config=judging
     )
@@ -71,7 +68,7 @@ def create_pipeline(
         run_fn="tfattnrec.pipeline.trainer.run_fn",
         train_args=tfx.proto.TrainArgs(splits=["train"]),
         eval_args=tfx.proto.EvalArgs(splits=["validation"]),
-        custom_config={"config": training, "code": code},
+        custom_config={"config": training},
     )
     trainer.add_upstream_node(validator)
     evaluator = tfx.components.Evaluator(
@@ -92,7 +89,7 @@ def create_pipeline(
         base=base,
     )
     example_gen.driver_class, served.driver_class = InputFiles, ServedVersion
-    pusher.driver_class = NeverCached
+    trainer.driver_class, pusher.driver_class = TrainingFiles, NeverCached
     return tfx.dsl.Pipeline(
         pipeline_name=name,
         pipeline_root=os.path.join(root, "artifacts", name),

@@ -58,6 +58,7 @@ def ExampleGen(
     surveyed = survey(event_log, settings, keep=profiler.add)
     log.info("%s", textwrap.indent(surveyed.describe(), "  "))
     summary = DataSummary(
+        digest=_digest(settings),
         columns=surveyed.columns,
         features=surveyed.features,
         spans=profiler.profiles(surveyed),
@@ -96,14 +97,17 @@ class InputFiles(Fingerprint):
     """By their contents, so a day that is written again counts as new only if it differs."""
 
     def of(self, execution: Execution) -> str:
-        config = _settings(*(execution.exec_properties[key] for key in ("config", "data")))
-        sources = [span.source for span in find_spans(config.data, config)] if config.data else []
-        sources += filter(None, (getattr(config, key) for key in PATH_KEYS if key != "data"))
-        return digest(package_digest(), *(file for each in sources for file in find_files(each)))
+        return _digest(_settings(*(execution.exec_properties[key] for key in ("config", "data"))))
 
 
 def summary_of(examples: Examples) -> DataSummary:
     return DataSummary.model_validate_json((mounted(examples.uri) / _SUMMARY_FILE).read_bytes())
+
+
+def _digest(config: Config) -> str:
+    sources = [span.source for span in find_spans(config.data, config)] if config.data else []
+    sources += filter(None, (getattr(config, key) for key in PATH_KEYS if key != "data"))
+    return digest(package_digest(), *(file for each in sources for file in find_files(each)))
 
 
 def _settings(config: str, data: str) -> Config:

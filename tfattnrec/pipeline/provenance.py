@@ -13,6 +13,8 @@ FILE = "assets.extra/pipeline.json"
 
 
 class DataSummary(Frozen):
+    digest: str
+    """Of the files' contents, and of the code that read them."""
     columns: Columns
     features: tuple[Feature, ...]
     spans: tuple[Profile, ...]
@@ -23,7 +25,7 @@ class DataSummary(Frozen):
 
 class Job(Frozen):
     digest: str
-    """Of the data and the settings, which decide what is trained."""
+    """Of all that decides what is trained: data, settings and code, but no paths."""
     served: str
     """Tells the version that was being served at the time from any other."""
 
@@ -35,6 +37,7 @@ class Provenance(Frozen):
     trained_on: bytes
     """Witnesses, which after a warm start include those of the earlier models."""
     run_folder: str
+    """Relative to the folder of the versions, so that a root can move."""
 
     @classmethod
     def read(cls, export: Path) -> "Provenance | None":

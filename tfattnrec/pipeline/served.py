@@ -3,6 +3,7 @@
 TFX's resolver would take the last model that passed, though it may have been rolled back.
 """
 
+import logging
 import shutil
 from pathlib import Path
 
@@ -10,28 +11,40 @@ from tfx import v1 as tfx
 from tfx.types.standard_artifacts import Examples, Model
 from tfx.utils import path_utils
 
+from tfattnrec import runs
+from tfattnrec.config import LOCATION_KEYS, Config
 from tfattnrec.folders import newest_version
-from tfattnrec.pipeline.caching import Execution, Fingerprint, digest
+from tfattnrec.pipeline.caching import Execution, Fingerprint, digest, training_digest
+from tfattnrec.pipeline.example_gen import summary_of
 from tfattnrec.pipeline.locations import mounted
 from tfattnrec.pipeline.provenance import Job, Provenance
 
+log = logging.getLogger(__name__)
+
+RUN_FOLDER = "run"
+"""Beside the export, if training is to start from it."""
 _JOB_FILE = "job.json"
 
 
 @tfx.dsl.components.component
 def ServedModel(
     examples: tfx.dsl.components.InputArtifact[Examples],
-    training: tfx.dsl.components.Parameter[str],
+    config: tfx.dsl.components.Parameter[str],
     base: tfx.dsl.components.Parameter[str],
     model: tfx.dsl.components.OutputArtifact[Model],
 ) -> None:
-    """`training` is the Trainer's settings. With no `base`, nothing counts as served."""
-    version = _served(base)
-    job = Job(digest=digest(examples.uri, training), served=_identity(version))
-    mounted(model.uri).mkdir(parents=True, exist_ok=True)
-    (mounted(model.uri) / _JOB_FILE).write_text(job.model_dump_json(), encoding="utf-8")
+    settings, folder = Config.model_validate_json(config), mounted(model.uri)
+    version, job = _look(examples, settings, base)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _JOB_FILE).write_text(job.model_dump_json(), encoding="utf-8")
     if version:
         shutil.copytree(version, export_in(model), dirs_exist_ok=True)
+    if version and settings.pipeline.warm_start:
+        made = Provenance.read(version)
+        if made and (version.parent / made.run_folder / runs.MARKER).exists():
+            shutil.copytree(version.parent / made.run_folder, folder / RUN_FOLDER)
+        else:
+            log.warning("  Version %s has no run folder here to start from.", version.name)
 
 
 class ServedVersion(Fingerprint):
@@ -39,11 +52,9 @@ class ServedVersion(Fingerprint):
 
     def of(self, execution: Execution) -> str:
         (examples,), given = execution.input_dict["examples"], execution.exec_properties
-        version = _served(given["base"])
+        version, job = _look(examples, Config.model_validate_json(given["config"]), given["base"])
         made = Provenance.read(version) if version else None
-        if made and made.job.digest == digest(examples.uri, given["training"]):
-            return made.job.served
-        return _identity(version)
+        return (made.job if made and made.job.digest == job.digest else job).model_dump_json()
 
 
 def export_in(model: Model) -> Path:
@@ -55,9 +66,13 @@ def job_of(model: Model) -> Job:
     return Job.model_validate_json((mounted(model.uri) / _JOB_FILE).read_bytes())
 
 
-def _served(base: str) -> Path | None:
-    return newest_version(mounted(base)) if base else None
+def identity(version: Path | None) -> str:
+    """The index of the variables holds their checksums."""
+    return digest(version.name, *version.glob("variables/*.index")) if version else "none"
 
 
-def _identity(version: Path | None) -> str:
-    return f"{version.name} at {version.stat().st_mtime_ns}" if version else "none"
+def _look(examples: Examples, config: Config, base: str) -> tuple[Path | None, Job]:
+    version = None if config.pipeline.afresh else newest_version(mounted(base))
+    settings = config.model_dump_json(exclude=set(LOCATION_KEYS))
+    made_of = digest(summary_of(examples).digest, settings, training_digest(config))
+    return version, Job(digest=made_of, served=identity(version))

@@ -1,5 +1,6 @@
 """The Trainer: the estimator's training, on chunks streamed from files."""
 
+import json
 import logging
 from functools import partial
 from pathlib import Path
@@ -14,9 +15,10 @@ from tfattnrec.data.records import read_blocks
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.survey import Survey
 from tfattnrec.export import write_saved_model
+from tfattnrec.pipeline.caching import Execution, Fingerprint, training_digest
 from tfattnrec.pipeline.example_gen import SURVEY_FILE
 from tfattnrec.pipeline.locations import mounted
-from tfattnrec.pipeline.provenance import Provenance
+from tfattnrec.pipeline.served import RUN_FOLDER
 from tfattnrec.pipeline.transform import read_statistics
 from tfattnrec.tasks import Recommender, get_task
 
@@ -41,13 +43,16 @@ def run_fn(args: tfx.components.FnArgs) -> None:
 
 def _earlier_model(served: str | None, config: Config) -> Recommender | None:
     """The served one, if the pipeline starts from that, and else the config's `warm_start`."""
-    made = Provenance.read(mounted(served)) if served else None
-    if made and mounted(made.run_folder).exists():
+    if served and (run_folder := mounted(served).parent / RUN_FOLDER).exists():
         log.info("  Starting from the served model.")
-        return runs.read(mounted(made.run_folder))[0]
-    if made:
-        log.warning("  Cannot start from the served model, as %s is gone.", made.run_folder)
+        return runs.read(run_folder)[0]
     return runs.read(mounted(config.warm_start))[0] if config.warm_start else None
+
+
+class TrainingFiles(Fingerprint):
+    def of(self, execution: Execution) -> str:
+        given = json.loads(execution.exec_properties["custom_config"])
+        return training_digest(Config.model_validate_json(given["config"]))
 
 
 def read_parts(examples: Path, transform_graph: str, config: Config) -> list[Samples]:

@@ -52,7 +52,8 @@ def check_held_out(schema: Schema, earlier: Schema) -> None:
 def copy_weights(earlier: keras.Model, model: keras.Model) -> None:
     """Tables are matched by id. The other weights carry over only if all of them fit."""
     if type(earlier) is not type(model):
-        raise InputError(f"A {model.label()} model cannot start from a {earlier.label()} model.")
+        ours, theirs = (f"{each.label()} ({each.task_name})" for each in (model, earlier))
+        raise InputError(f"A model of {ours} cannot start from one of {theirs}.")
     old_tables, tables = dict(_tables(earlier)), dict(_tables(model))
     fresh = []
     for (place, key), weights in tables.items():

@@ -88,6 +88,8 @@ class RankingModel(CandidateModel):
                 "class_weight cannot tell a positive from its sampled negatives, as they share "
                 "a sample. Change `negatives` instead."
             )
+        if self.schema.columns.weight and kwargs.get("class_weight"):
+            raise InputError("These samples have weights. Put the class weights into that column.")
         return super().fit(*args, **kwargs)
 
     def default_metrics(self) -> list[keras.metrics.Metric]:
