@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,7 +35,6 @@ NegativeSampling = Literal["uniform", "popularity"]
 Location = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
 Column = Annotated[str | None, BeforeValidator(lambda v: None if v in ("none", "None") else v)]
 Share = Annotated[float, Field(gt=0, lt=1)]
-Memory = Annotated[str, Field(pattern=r"^[1-9][0-9]*[MGT]i?$")]
 S = TypeVar("S", bound="Settings")
 
 COMMA_SEPARATED = BeforeValidator(
@@ -145,14 +145,21 @@ class KubeflowConfig(Settings):
     volume: str = Field("tfattnrec", pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")
     mount: str | None = None
     cpu: PositiveFloat | None = None
-    memory: Memory | None = None
+    memory: str | None = None
     trainer_cpu: PositiveFloat | None = None
-    trainer_memory: Memory | None = None
+    trainer_memory: str | None = None
     gpus: int = Field(0, ge=0)
     gpu_type: str | None = None
     retries: int = Field(0, ge=0)
     metadata: str = "sqlite"
     secrets: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("memory", "trainer_memory")
+    @classmethod
+    def _is_whole(cls, memory: str | None) -> str | None:
+        if memory is not None and not re.fullmatch(r"[1-9][0-9]*[MGT]i?", memory):
+            raise ValueError("give a whole number with a unit, such as 8Gi or 1500Mi")
+        return memory
 
 
 class PipelineConfig(Settings):

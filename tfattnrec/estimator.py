@@ -21,10 +21,10 @@ from tfattnrec.export import publish
 from tfattnrec.folders import PathLike
 from tfattnrec.protocol import DEFAULT_K, as_id, broken_rule
 from tfattnrec.schema import Schema
-from tfattnrec.serving.requests import Requests, as_list, recommendations
+from tfattnrec.serving.requests import as_list, recommendations
 from tfattnrec.tasks import Recommender, get_task
 from tfattnrec.tasks.candidates import CandidateSamples
-from tfattnrec.tasks.candidates.raw_inputs import rank_specs
+from tfattnrec.tasks.candidates.raw_inputs import requests_for
 from tfattnrec.tasks.candidates.signatures import live_top_k
 from tfattnrec.tasks.task import Signature
 
@@ -146,7 +146,7 @@ class Estimator:
     ) -> pd.DataFrame:
         """The best `k` items, best first, in the columns `item` and `score`.
 
-        The arguments and the answer are those of `serving.Client.recommend` for this model.
+        The arguments and the answer are those of `serving.Client.recommend` with plain values.
         """
         model: Any = self.model
         history = as_list("history", history)
@@ -159,7 +159,7 @@ class Estimator:
             )
         if self._top_k is None:
             self._top_k = live_top_k(model)
-        requests = Requests(self.config.model, lambda _: rank_specs(model.schema))
+        requests = requests_for(model.schema, self.config.model)
         request = requests.top_k(k, exclude_seen, history=history, user=user, **more)
         try:
             outputs = self._top_k.function({**self._top_k.defaults, **request})

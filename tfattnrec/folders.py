@@ -42,6 +42,17 @@ def versions(base: Path, suffix: str = "") -> dict[int, Path]:
     return {int(match[1]): path for match, path in found if match}
 
 
+def no_versions(base: Path) -> InputError:
+    """The error for a folder without versions, with a hint at the one that was meant."""
+    nested = (path for up in ("*", "*/*") for path in base.glob(f"{up}/*/saved_model.pb"))
+    hint = next((f" Did you mean {path.parents[1]}?" for path in nested), "")
+    if (base / "saved_model.pb").exists():
+        hint = " It is a model itself: give it a name such as BASE/1, and serve BASE."
+        if base.name.isdecimal():
+            hint = f" Did you mean {base.parent}?"
+    return InputError(f"{base} holds no numbered version of a model.{hint}")
+
+
 def rolled_back(base: Path) -> dict[int, Path]:
     return versions(base, ROLLED_BACK)
 

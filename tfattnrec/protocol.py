@@ -59,6 +59,8 @@ MANIFEST_SIGNATURE = "manifest"
 MAX_CANDIDATES = 20_000
 MAX_HISTORY = 10_000
 MAX_EXPLAINED = 1000
+MAX_WIDTHS = {"candidates": MAX_CANDIDATES, "history": 100_000, ABOVE: 10_000, NEW: 25_000}
+"""Of each list of ids in a request."""
 DEFAULT_K, MAX_K = 10, 1000
 
 MAX_LISTS = 1024
@@ -69,7 +71,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 _RESERVED = re.compile(
     r"(user|item|candidate|history|time|label|score)s?|(history|lead|feature|sample)_.*"
     r"|candidate_count|item_counts|first_request|group|row|grade|given|clicks_only|part|period|chunk|step|since"
-    r"|new_items(_.*)?"
+    r"|new_items(_.*)?|kept_negatives|logit_shift"
     r"|items_above(_count)?|page_slot|is_target|earlier_(events|clicks)|k|exclude_seen|[^a-z].*"
 )
 

@@ -11,9 +11,9 @@ from tfattnrec.data.records import to_example
 from tfattnrec.export import publish_copy, saved_model
 from tfattnrec.export.manifest import MANIFEST_FILE, manifest
 from tfattnrec.serving import Client, Server
-from tfattnrec.serving.requests import Requests, stacked
+from tfattnrec.serving.requests import stacked
 from tfattnrec.serving.servable import RequestError, Servable
-from tfattnrec.tasks.candidates.raw_inputs import row_specs
+from tfattnrec.tasks.candidates.raw_inputs import requests_for, row_specs
 from tfattnrec.tasks.candidates.slices import by_pairs
 from tfattnrec.testing.batching import assert_batching_changes_nothing
 from tfattnrec.testing.checks import assert_differ, assert_same
@@ -64,7 +64,9 @@ def test_an_extreme_number_gives_a_finite_score(rank, value):
         ({"new_items": [["x"]], "new_items_count": [2]}, "new_items_count must say how many"),
         ({"new_items_feature_price": [[1.0, 2.0]]}, "shape of new_items_feature_price"),
         ({"user": ["u1", "u2"]}, "shape of user"),
-        ({"candidates": [["1"] * 20_001]}, "at most 20000 candidates"),
+        ({"candidates": [["1"] * 20_001]}, "at most 20000 ids in candidates"),
+        ({"history": [["1"] * 100_001]}, "at most 100000 ids in history"),
+        ({"new_items": [["x"] * 25_001]}, "at most 25000 ids in new_items"),
     ],
 )
 def test_a_request_whose_parts_do_not_fit_is_refused(rank, changes, message):
@@ -94,7 +96,7 @@ def test_the_padding_beside_a_long_list_is_not_scored():
 def test_a_request_of_several_rows_is_padded_with_values_of_its_first_row(servable, estimator):
     """So the second row must get neither the first one's labels, nor its new item."""
     specs = row_specs(estimator.model.schema)
-    requests = Requests("din", lambda _: specs)
+    requests = requests_for(estimator.model.schema, "din")
     full = requests.row(
         "x",
         history=[1],
@@ -118,7 +120,7 @@ def test_items_above_are_merged_like_the_other_lists(log, tmp_path):
     tf.keras.utils.set_random_seed(0)
     servable = Servable(ta.publish(ta.models.DSTN(schema), tmp_path))
     specs = row_specs(schema)
-    requests = Requests("dstn", lambda _: specs)
+    requests = requests_for(schema, "dstn")
     rows = [requests.row(1, above=above) for above in ([2], None, [3, 4, 5])]
     merged = [stacked(rows[:2], specs), rows[2], rows[1]]
     assert_batching_changes_nothing(servable, "serving_default", merged)

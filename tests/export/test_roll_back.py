@@ -32,6 +32,8 @@ def test_each_call_goes_one_further_back_and_no_number_is_used_twice(base):
 def test_nothing_changes_unless_the_version_is_there_and_loads(base):
     with pytest.raises(ta.InputError, match="can go back to 1, 2, 3, but not 4"):
         ta.roll_back(base, to=4)
+    with pytest.raises(ta.InputError, match=r"Did you mean .*base\?"):
+        ta.roll_back(base.parent)
     shutil.rmtree(base / "3/variables")
     with pytest.raises(ta.InputError, match=r"Cannot load .*/3: "):
         ta.roll_back(base)

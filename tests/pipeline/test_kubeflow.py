@@ -183,6 +183,7 @@ def test_vertex_gets_a_job_from_tfx(compile_, nodes, tmp_path):
         (["$(DAY).csv"], "would not keep"),
         (["--output=spec.json"], "Name it spec.yaml"),
         (["--memory=8"], "pipeline.kubeflow.memory"),
+        (["--gpus=1", "--gpu-type=NVIDIA_TESLA_T4"], "a resource like nvidia.com/gpu"),
         (["--volume=My.Claim"], "pipeline.kubeflow.volume"),
         (["--set=strategy=multi-worker"], "Use --gpus"),
         (["--model=dinn"], "Did you mean 'din'"),

@@ -54,6 +54,26 @@ def before(row, rows):
 # Answers
 
 
+def test_rows_of_the_log_give_the_whole_request(client, rows, expected):
+    last = rows.assign(timestamp=pd.to_datetime(rows["timestamp"], unit="s").astype(str))[:12]
+    history, candidates = last[:-1], last[-1:]
+    assert_same(client.rank(history=history, candidates=candidates), expected[11:12])
+    for other, message in [(last[-2:], "one time, but candidates has 2"), (rows[-1:], "two users")]:
+        with pytest.raises(ta.InputError, match=message):
+            client.rank(history=history, candidates=other)
+
+
+def test_no_part_of_a_request_is_dropped_without_a_word(client):
+    row = {"item": 1, "history": [2]}
+    by_either_name = client.predict([row | {"user": "u4"}, row | {"user_id": "u4"}, row])
+    assert by_either_name[0] == pytest.approx(by_either_name[1])
+    assert by_either_name[0] != pytest.approx(by_either_name[2])
+    with pytest.raises(ta.InputError, match="each of the features a column of its own"):
+        client.predict([row | {"features": {"device": "phone"}}])
+    with pytest.raises(ta.InputError, match="Did you mean 'history_labels'"):
+        client.recommend(history=[1], histroy_labels=[1])
+
+
 def test_plain_values_score_as_in_the_estimator(client, rows, expected):
     new = rows.iloc[[2, 9, 30]].set_index("item_id")[["category", "tags", "price", "look"]]
     served = []
@@ -197,13 +217,17 @@ def test_it_loads_no_model_code(server, client, python):
     [
         ({"history": "a,b"}, "history must be a list"),
         ({"history": [[1, 2]]}, "An id in history must be text or a number"),
-        ({"candidates": range(20_001)}, "20,001 candidates, and the limit is 20,000"),
+        ({"candidates": range(20_001)}, "20,001 ids in candidates, and the limit is 20,000"),
+        ({"history": range(100_001)}, "100,001 ids in history"),
+        ({"candidates": [1, None]}, "id of candidate 1 is missing"),
+        ({"history": {1, 2}}, "history must be a list"),
+        ({"features": {"device": ["phone", "desk"]}}, "feature 'device' must be text or a number"),
         ({"history": [1], "history_labels": [1, 0]}, "has 2 values, but history has 1"),
         ({"history": [1], "history_labels": [4]}, "must be 0 or 1"),
         ({"history": [1], "history_labels": [pd.NA]}, "must be 0 or 1"),
         ({"history": [1, 2], "history_times": [9, 1]}, "history_times must be in order"),
         ({"history": [1], "history_times": [pd.NaT]}, "history_times takes a Unix time"),
-        ({"time": "noon"}, "time takes a Unix time or a datetime, not 'noon'"),
+        ({"time": "noon"}, "time takes a Unix time or a datetime, or ISO text, not 'noon'"),
         ({"time": 1e30}, "time takes a Unix time"),
         ({"features": {"devise": "phone"}}, "Did you mean 'device'"),
         ({"features": ["device"]}, "features must be a dict"),

@@ -38,21 +38,23 @@ class LowestKeys:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self.events = pd.DataFrame({"key": np.zeros(0, np.int64)})
-        """Sorted by their `key`."""
+        self.events = pd.DataFrame({"sample_key": np.zeros(0, np.int64)})
+        """Sorted by their `sample_key`."""
 
     def add(self, events: pd.DataFrame, keys: np.ndarray) -> None:
-        candidates = np.concatenate([self.events["key"], keys])
+        candidates = np.concatenate([self.events["sample_key"], keys])
         last = min(self._size, len(candidates)) - 1
         bound = np.partition(candidates, last)[last]
-        low = events[keys <= bound].assign(key=keys[keys <= bound])
+        low = events[keys <= bound].assign(sample_key=keys[keys <= bound])
         low = low.astype(dict.fromkeys(low.select_dtypes("category"), object))
         both = pd.concat([self.events, low] if len(self.events) else [low], ignore_index=True)
-        self.events = both.sort_values("key", kind="stable").head(self._size)
+        self.events = both.sort_values("sample_key", kind="stable").head(self._size)
 
 
 def by_part(events: pd.DataFrame) -> Witnesses:
-    training, validation, test = (packed(events["key"][events["part"] == n]) for n in range(3))
+    training, validation, test = (
+        packed(events["sample_key"][events["part"] == n]) for n in range(3)
+    )
     return Witnesses(training=training, validation=validation, test=test)
 
 

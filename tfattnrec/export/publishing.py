@@ -9,7 +9,15 @@ from pathlib import Path
 
 from tfattnrec.errors import InputError
 from tfattnrec.export.saved_model import write_saved_model
-from tfattnrec.folders import ROLLED_BACK, PathLike, commit_version, local_path, staging, versions
+from tfattnrec.folders import (
+    ROLLED_BACK,
+    PathLike,
+    commit_version,
+    local_path,
+    no_versions,
+    staging,
+    versions,
+)
 from tfattnrec.serving.servable import Servable
 from tfattnrec.tasks import Recommender
 
@@ -33,7 +41,8 @@ def roll_back(base_path: PathLike, to: int | None = None) -> Path:
 
     Newer versions are renamed, not deleted. Nothing changes unless the older one loads.
     """
-    found = versions(local_path(base_path))
+    if not (found := versions(local_path(base_path))):
+        raise no_versions(local_path(base_path))
     older = sorted(found)[:-1]
     if not older:
         raise InputError(f"{base_path} holds no earlier version to go back to.")

@@ -28,7 +28,7 @@ from tfattnrec.data.tables import Table, find_files
 from tfattnrec.pipeline.caching import Execution, Fingerprint, digest, package_digest
 from tfattnrec.pipeline.evaluator import slice_features
 from tfattnrec.pipeline.locations import mounted
-from tfattnrec.pipeline.provenance import DataSummary
+from tfattnrec.pipeline.provenance import SUMMARY_FILE, DataSummary
 from tfattnrec.schema import EVENT_SCOPES, FIRST_ID
 from tfattnrec.tasks import get_task
 from tfattnrec.tasks.candidates.samples import raw_samples
@@ -38,7 +38,6 @@ log = logging.getLogger(__name__)
 
 SURVEY_FILE = "survey.json"
 """Beside the splits of `examples`. It holds the catalogues, and so the side tables."""
-_SUMMARY_FILE = "summary.json"
 
 
 @tfx.dsl.components.component(use_beam=True)
@@ -67,7 +66,7 @@ def ExampleGen(
         late_time=profiler.late_time,
     )
     mounted(examples.uri).mkdir(parents=True, exist_ok=True)
-    for name, content in ((SURVEY_FILE, surveyed), (_SUMMARY_FILE, summary)):
+    for name, content in ((SURVEY_FILE, surveyed), (SUMMARY_FILE, summary)):
         (mounted(examples.uri) / name).write_text(content.model_dump_json(), encoding="utf-8")
     examples.split_names, samples.split_names = json.dumps(PARTS), json.dumps(["test"])
 
@@ -98,10 +97,6 @@ class InputFiles(Fingerprint):
 
     def of(self, execution: Execution) -> str:
         return _digest(_settings(*(execution.exec_properties[key] for key in ("config", "data"))))
-
-
-def summary_of(examples: Examples) -> DataSummary:
-    return DataSummary.model_validate_json((mounted(examples.uri) / _SUMMARY_FILE).read_bytes())
 
 
 def _digest(config: Config) -> str:

@@ -4,12 +4,16 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
+from tfx.types.standard_artifacts import Examples
 
 from tfattnrec.data.profiles import Profile
 from tfattnrec.errors import InputError
+from tfattnrec.pipeline.locations import mounted
 from tfattnrec.schema import Columns, Feature, Frozen, Witnesses
 
 FILE = "assets.extra/pipeline.json"
+SUMMARY_FILE = "summary.json"
+"""Beside the splits of ExampleGen's `examples`."""
 
 
 class DataSummary(Frozen):
@@ -21,6 +25,10 @@ class DataSummary(Frozen):
     witnesses: Witnesses
     newest_time: int
     late_time: int
+
+
+def summary_of(examples: Examples) -> DataSummary:
+    return DataSummary.model_validate_json((mounted(examples.uri) / SUMMARY_FILE).read_bytes())
 
 
 class Job(Frozen):

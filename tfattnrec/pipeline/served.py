@@ -15,9 +15,8 @@ from tfattnrec import runs
 from tfattnrec.config import LOCATION_KEYS, Config
 from tfattnrec.folders import newest_version
 from tfattnrec.pipeline.caching import Execution, Fingerprint, digest, training_digest
-from tfattnrec.pipeline.example_gen import summary_of
 from tfattnrec.pipeline.locations import mounted
-from tfattnrec.pipeline.provenance import Job, Provenance
+from tfattnrec.pipeline.provenance import Job, Provenance, summary_of
 
 log = logging.getLogger(__name__)
 

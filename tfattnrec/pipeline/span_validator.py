@@ -8,8 +8,7 @@ from tfattnrec.config import AUTO, Config
 from tfattnrec.data.drift import check_drift
 from tfattnrec.data.witnesses import share_events
 from tfattnrec.errors import InputError
-from tfattnrec.pipeline.example_gen import summary_of
-from tfattnrec.pipeline.provenance import DataSummary, Provenance
+from tfattnrec.pipeline.provenance import DataSummary, Provenance, summary_of
 from tfattnrec.pipeline.served import export_in
 
 _AFRESH = "If that is meant, set pipeline.afresh, which disregards the served model."

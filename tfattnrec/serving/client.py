@@ -58,6 +58,9 @@ class _Served:
             for name, signature in self.manifest["signatures"].items()
         }
 
+    def kind_of(self, name: str) -> str:
+        return self.manifest["signatures"]["rank"]["inputs"][name]["kind"]
+
 
 class Client:
     """Calls a tfattnrec export with plain Python values or DataFrames. Threads may share it.
@@ -110,9 +113,10 @@ class Client:
 
         Args:
             candidates: Item ids, or a DataFrame with the log's columns for the item and for any
-                of its item and candidate features.
+                of its item and candidate features. It may also give the user, the time and the
+                request's features, each with one value in all rows.
             history: The user's earlier items, oldest first. Or their rows of the log as a
-                DataFrame, which then gives labels, times and features too.
+                DataFrame, which then gives the user, labels, times and features too.
             user: The user's id, if known.
             history_labels: 1 or 0 for each item of `history`. Without them, `history` lists
                 clicks, and the non-clicks are unknown.
@@ -236,7 +240,7 @@ class Client:
             return []
         # Such a request names every input, so it must know of a new version.
         served = self._describe(deadline, afresh=True)
-        requests, rows = Requests(self.model, lambda _: served.inputs["rank"]), []
+        requests, rows = Requests(self.model, lambda _: served.inputs["rank"], served.kind_of), []
         for label, parts in zip(frame.index, Frames(served.manifest).rows(frame), strict=True):
             try:
                 rows.append(requests.row(**parts))
@@ -263,7 +267,9 @@ class Client:
             lacks = known is not None and name not in known.inputs["rank"]
             return self._describe(deadline, afresh=lacks).inputs["rank"]
 
-        return Requests(self.model, inputs_with)
+        return Requests(
+            self.model, inputs_with, lambda name: self._describe(deadline).kind_of(name)
+        )
 
     def _describe(self, deadline: float, afresh: bool = False) -> _Served:
         served = self._served

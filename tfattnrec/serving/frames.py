@@ -16,6 +16,7 @@ Parts = dict[str, Any]
 
 _LISTS = {name: name for name in ("history", "history_labels", "history_times")} | {ABOVE: "above"}
 """The columns of `predict` that hold a list in each cell, and the arguments that they are."""
+_SCOPES = ("context", "candidate", "item")
 
 
 class Frames:
@@ -30,12 +31,14 @@ class Frames:
         parts, found = dict(parts), []
         readers = {
             "history": self._history,
-            "candidates": self._candidates,
+            "candidates": lambda table: self._candidates(table, parts),
             "item_features": self._item_table,
         }
         for argument, read in readers.items():
             if isinstance(parts.get(argument), pd.DataFrame):
                 found.append(read(self._table(argument, parts.pop(argument))))
+        if len(users := {as_id(each.get("user")) for each in found} - {""}) > 1:
+            raise InputError(f"history and candidates are of two users: {sorted(users)}.")
         merged: Parts = {}
         # What the caller gave apart has the last word.
         for each in (*found, parts):
@@ -59,6 +62,9 @@ class Frames:
                 "rows need a column 'history', with each row's earlier items as a list, which "
                 "may be empty."
             )
+        for argument in ("features", "history_features", "item_features"):
+            if argument in table and argument not in self._features(table, *_SCOPES):
+                raise InputError(f"In rows, give each of the {argument} a column of its own.")
         items, described = self._items(table), self._item_features(table)
         single = {"user": self._role(table, "user"), "time": self._times(table)}
         single |= {argument: table.get(column) for column, argument in _LISTS.items()}
@@ -80,7 +86,7 @@ class Frames:
             }
 
     def _history(self, table: "_Table") -> Parts:
-        if len(users := set(map(as_id, self._role(table, "user") or ()))) > 1:
+        if len(users := set(map(as_id, self._role(table, "user") or ())) - {""}) > 1:
             raise InputError(f"history must be one user's events, but it has {len(users)} users.")
         labels = table.get("history_labels")
         if labels is None:
@@ -91,6 +97,7 @@ class Frames:
                     "the result as 0 or 1."
                 )
         return {
+            "user": min(users, default=None),
             "history": self._items(table),
             "history_labels": labels,
             "history_times": self._times(table),
@@ -98,10 +105,16 @@ class Frames:
             "item_features": self._item_features(table),
         }
 
-    def _candidates(self, table: "_Table") -> Parts:
+    def _candidates(self, table: "_Table", given: Parts) -> Parts:
+        """What belongs to the whole request is taken too, unless it is `given` apart."""
+        whole = {"user": self._role(table, "user"), "time": self._times(table)}
+        apart = {str(name).casefold() for name in as_mapping("features", given.get("features"))}
+        context = self._features(table, "context")
         return {
+            **{name: _only(name, x) for name, x in whole.items() if x and given.get(name) is None},
             "candidates": self._items(table),
-            "features": self._features(table, "candidate"),
+            "features": self._features(table, "candidate")
+            | {name: _only(name, x) for name, x in context.items() if name.casefold() not in apart},
             "item_features": self._item_features(table),
         }
 
@@ -141,7 +154,10 @@ class Frames:
         is_feature = any(
             role == each["column"] for each in self._inputs.values() if "scope" in each
         )
-        return table.get(column if column in table or is_feature else role)
+        own, other = table.get(column), None if is_feature else table.get(role)
+        if own and other:  # Dicts need not all use the same name.
+            return [b if a is None else a for a, b in zip(own, other, strict=True)]
+        return other if own is None else own
 
     def _features(self, table: "_Table", *scopes: str) -> dict[str, list[Any]]:
         inputs = (self._inputs[name] for name in self._names(*scopes))
@@ -185,6 +201,15 @@ class _Table(Mapping[str, list[Any]]):
 
     def __len__(self) -> int:
         return len(self._places)
+
+
+def _only(name: str, cells: list[Any]) -> Any:
+    if len(distinct := {str(cell): cell for cell in cells if cell is not None}) > 1:
+        raise InputError(
+            f"One request has one {name}, but candidates has {len(distinct)}. Give it apart, or "
+            "use `predict`."
+        )
+    return next(iter(distinct.values()), None)
 
 
 def _cells(columns: Mapping[str, list[Any]], row: int) -> dict[str, Any]:

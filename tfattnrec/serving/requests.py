@@ -4,10 +4,13 @@ A request that fails a check in the export fails all that a server has merged wi
 the export would refuse is refused here first.
 """
 
+import inspect
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from datetime import datetime, timezone
 from typing import Any, TypedDict
 
@@ -21,10 +24,10 @@ from tfattnrec.protocol import (
     ABOVE_COUNT,
     ABSENT,
     LIST_INPUTS,
-    MAX_CANDIDATES,
     MAX_EXPLAINED,
     MAX_K,
     MAX_SECONDS,
+    MAX_WIDTHS,
     NEW,
     NEW_COUNT,
     NEW_ITEM_INPUTS,
@@ -40,7 +43,7 @@ from tfattnrec.protocol import (
     new_item_input,
 )
 
-Time = int | float | datetime | np.datetime64
+Time = int | float | str | datetime | np.datetime64
 Arrays = dict[str, np.ndarray]
 
 _FIXED = RANK_INPUTS | PAGE_INPUTS | NEW_ITEM_INPUTS | LIST_INPUTS | {"item": ("string", 1)}
@@ -73,19 +76,21 @@ class Requests:
         model: The model's name, for messages.
         inputs_with: Given an input that is wanted, it returns all that the model's `rank` takes.
             Only the model knows whether a 3 is an amount or a category.
+        kind_of: The kind of the feature that such an input holds.
     """
 
     def __init__(
-        self, model: str, inputs_with: Callable[[str], Mapping[str, tf.TensorSpec]]
+        self,
+        model: str,
+        inputs_with: Callable[[str], Mapping[str, tf.TensorSpec]],
+        kind_of: Callable[[str], str],
     ) -> None:
-        self._model, self._inputs_with = model, inputs_with
+        self._model, self._inputs_with, self._kind_of = model, inputs_with, kind_of
 
     def rank(self, candidates: Iterable[Any], **parts: Any) -> Arrays:
-        items = _ids("candidates", candidates)
-        if len(items) > MAX_CANDIDATES:
-            raise InputError(
-                f"There are {len(items):,} candidates, and the limit is {MAX_CANDIDATES:,}."
-            )
+        items = _ids("candidates", candidates, "candidates")
+        if "" in items:
+            raise InputError(f"The id of candidate {items.index('')} is missing.")
 
         def for_each(column: str, values: Any, read: Callable[[Any], Any]) -> list[Any]:
             return list(map(read, as_list(column, values, len(items), "candidates")))
@@ -134,8 +139,12 @@ class Requests:
         history_features: Mapping[str, Iterable[Any]] | None = None,
         item_features: Mapping[Any, Mapping[str, Any]] | None = None,
         above: Iterable[Any] | None = None,
+        **unknown: Any,
     ) -> dict[str, Any]:
-        history = _ids("history", history)
+        for name in unknown:
+            known = inspect.getfullargspec(self._common).kwonlyargs
+            raise InputError(f"A request has no part {name!r}. {suggest(name, known)}")
+        history = _ids("history", history, "history")
         # The server cannot batch an empty tensor, so an empty list is sent one step wide.
         inputs: dict[str, Any] = {
             "history": history or [""],
@@ -159,19 +168,21 @@ class Requests:
                 raise InputError(
                     f"{self._model} was trained without --slot, so it takes no `above`."
                 )
-            above = _ids("above", above)
+            above = _ids("above", above, ABOVE)
             inputs |= {ABOVE: above or [""], ABOVE_COUNT: len(above)}
         for column, values in as_mapping("history_features", history_features).items():
             name = input_name(str(column), per_event=True)
-            read = _reader(column, self._spec("history_features", column, name), axes=2)
+            read = _reader(
+                column, self._spec("history_features", column, name), self._kind_of(name), 2
+            )
             inputs[name] = per_event(column, values, read, read(None))
         for column, value in as_mapping("features", features).items():
             name = input_name(str(column))
-            spec = self._spec("features", column, name)
+            spec, kind = self._spec("features", column, name), self._kind_of(name)
             if spec.shape.rank == 1 or spec.shape[1] is not None:
-                inputs[name] = _reader(column, spec, axes=1)(value)
+                inputs[name] = _reader(column, spec, kind, axes=1)(value)
             else:
-                inputs[name] = of_candidates(column, value, _reader(column, spec, axes=2))
+                inputs[name] = of_candidates(column, value, _reader(column, spec, kind, axes=2))
         return inputs | self._new_items(as_mapping("item_features", item_features))
 
     def _new_items(self, items: Mapping[Any, Any]) -> dict[str, Any]:
@@ -179,13 +190,17 @@ class Requests:
             return {}
         if NEW not in self._inputs_with(NEW):
             raise InputError(f"{self._model} has no item features, so it takes no item_features.")
-        inputs: dict[str, Any] = {NEW: _ids("item_features", list(items)), NEW_COUNT: len(items)}
+        inputs: dict[str, Any] = {
+            NEW: _ids("item_features", list(items), NEW),
+            NEW_COUNT: len(items),
+        }
         readers = {}
         for place, (item, values) in enumerate(items.items()):
             for column, value in as_mapping(f"item_features[{item!r}]", values).items():
                 name = new_item_input(str(column))
                 if name not in readers:
-                    readers[name] = _reader(column, self._spec("item_features", column, name), 2)
+                    spec = self._spec("item_features", column, name)
+                    readers[name] = _reader(column, spec, self._kind_of(name), axes=2)
                     inputs[name] = [readers[name](None)] * len(items)
                 try:
                     inputs[name][place] = readers[name](value)
@@ -265,7 +280,7 @@ def explanation(request: Arrays, outputs: Mapping[str, Any]) -> Explanation:
 def as_list(name: str, values: Any, length: int | None = None, beside: str = "") -> list[Any]:
     if isinstance(values, pd.DataFrame):
         raise InputError(f"{name} must be a list or one column, not a DataFrame.")
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list, not {values!r}.")
     values = list(values)
     if length is not None and len(values) != length:
@@ -291,8 +306,11 @@ def _id(name: str, value: Any) -> str:
     return "" if is_missing(value) else as_id(value)
 
 
-def _ids(name: str, values: Any) -> list[str]:
-    return [_id(name, value) for value in as_list(name, values)]
+def _ids(name: str, values: Any, of_input: str) -> list[str]:
+    values, limit = as_list(name, values), MAX_WIDTHS[of_input]
+    if len(values) > limit:
+        raise InputError(f"There are {len(values):,} ids in {name}, and the limit is {limit:,}.")
+    return [_id(name, value) for value in values]
 
 
 def _label(value: Any) -> int:
@@ -307,6 +325,9 @@ def _event_time(time: Time) -> int:
 
 def _seconds(name: str, time: Any) -> int:
     seconds = math.nan
+    if isinstance(time, str) and re.match(r"\s*\d{4}-\d\d-\d\d", time):
+        with suppress(ValueError):
+            time = pd.Timestamp(time)
     if is_missing(time):
         pass
     elif isinstance(time, datetime):
@@ -316,22 +337,24 @@ def _seconds(name: str, time: Any) -> int:
     elif isinstance(time, numbers.Real) and math.isfinite(time):
         seconds = float(time) * float(microseconds_per_unit(float(time))) // 1_000_000
     if not abs(seconds) < MAX_SECONDS:
-        raise InputError(f"{name} takes a Unix time or a datetime, not {time!r}.")
+        raise InputError(f"{name} takes a Unix time or a datetime, or ISO text, not {time!r}.")
     return int(seconds)
 
 
-def _reader(column: str, spec: tf.TensorSpec, axes: int) -> Callable[[Any], Any]:
+def _reader(column: str, spec: tf.TensorSpec, kind: str, axes: int) -> Callable[[Any], Any]:
     """Turns one value of a feature into what its input holds."""
     shape, is_text = tuple(spec.shape[axes:]), spec.dtype == tf.string
 
     def read(value: Any) -> Any:
         if is_missing(value):
             return "" if is_text else np.full(shape, np.nan)
+        if kind == "categorical":
+            return _id(f"feature {column!r}", value)
         try:
             return join_values(value) if is_text else _numbers(value, shape)
         except InputError as error:
             raise InputError(f"Feature {column!r}: {error}.") from None
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             expected = f"{shape[-1]} numbers" if shape else "a number"
             if len(shape) > 1:
                 expected = f"up to {shape[0]} lists of {expected}"

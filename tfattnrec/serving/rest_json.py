@@ -76,9 +76,10 @@ def _of_rows(rows: Any, names: set[str]) -> Any:
         return rows
     for number, row in enumerate(rows):
         if not _is_named(row) or row.keys() != names:
+            wrong = names.symmetric_difference(row if _is_named(row) else ())
             raise RequestError(
-                f"Row {number} must name all of these inputs, even those that have defaults, "
-                f"and no other: {', '.join(sorted(names))}"
+                f"Row {number} must name every input, even those that have defaults, and nothing "
+                f"else. It differs by: {', '.join(sorted(wrong))}"
             )
     return {name: [row[name] for row in rows] for name in names}
 

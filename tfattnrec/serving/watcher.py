@@ -6,8 +6,7 @@ from pathlib import Path
 
 from tensorflow_serving.apis.get_model_status_pb2 import ModelVersionStatus
 
-from tfattnrec.errors import InputError
-from tfattnrec.folders import versions
+from tfattnrec.folders import no_versions, versions
 from tfattnrec.serving.servable import LoadError, Servable
 
 log = logging.getLogger(__name__)
@@ -26,13 +25,7 @@ class Watcher:
         self.servable: Servable | None = None
         self.statuses: dict[int, ModelVersionStatus] = {}
         if not (found := self._versions()):
-            nested = (p for up in ("*", "*/*") for p in base.glob(f"{up}/*/saved_model.pb"))
-            hint = next((f" Did you mean {path.parents[1]}?" for path in nested), "")
-            if (base / "saved_model.pb").exists():
-                hint = " It is a model itself: give it a name such as BASE/1, and serve BASE."
-                if base.name.isdecimal():
-                    hint = f" Did you mean {base.parent}?"
-            raise InputError(f"{base} holds no numbered version of a model.{hint}")
+            raise no_versions(base)
         self._load(max(found), found[max(found)])
 
     @property

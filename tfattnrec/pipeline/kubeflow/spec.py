@@ -4,6 +4,7 @@ TFX's own runner writes resolvers and artifact types that only Vertex AI underst
 here launches its node itself, and the tasks share a volume and a metadata store.
 """
 
+import logging
 import re
 import tempfile
 from pathlib import Path
@@ -15,7 +16,9 @@ from tfattnrec.errors import InputError
 from tfattnrec.pipeline.definition import create_pipeline
 from tfattnrec.pipeline.kubeflow.paths import check_plain, on_the_volume
 from tfattnrec.pipeline.kubeflow.resources import resources
-from tfattnrec.pipeline.kubeflow.store import remote_store
+from tfattnrec.pipeline.kubeflow.store import PASSWORD, remote_store
+
+log = logging.getLogger(__name__)
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _REFERENCE = re.compile(r"([a-z0-9](?:[-.a-z0-9]*[a-z0-9])?)/([-._A-Za-z0-9]+)")
@@ -37,6 +40,12 @@ def kubeflow_spec(config: Config) -> str:
     check_plain("image's name", cluster.image or "")
     chained = remote_store(cluster.metadata) is None  # SQLite on a volume takes one writer.
     secrets = _secrets(cluster)
+    if cluster.gpu_type and "/" not in cluster.gpu_type:
+        raise InputError(
+            f"On Kubeflow, `gpu_type` is a resource like nvidia.com/gpu, not {cluster.gpu_type}."
+        )
+    if cluster.metadata.startswith("mysql") and PASSWORD not in cluster.secrets:
+        log.warning("The tasks have no password for MySQL. Give --secret %s=SECRET/KEY.", PASSWORD)
     settings = _escaped(config.updated({"data": None}).model_dump_json(exclude_defaults=True))
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -6,7 +6,7 @@ beyond that row's counts.
 """
 
 from tfattnrec.backend import tf
-from tfattnrec.protocol import ABOVE, ABSENT, COUNTS, MAX_CANDIDATES, MAX_SECONDS, NEW, absent
+from tfattnrec.protocol import ABOVE, ABSENT, COUNTS, MAX_SECONDS, MAX_WIDTHS, NEW, absent
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates.raw_inputs import REQUIRED, list_of
 from tfattnrec.tasks.candidates.slices import Tensors
@@ -21,8 +21,8 @@ def checked(request: Tensors, schema: Schema) -> Tensors:
     given = {ids: tf.shape(request[ids])[1] for ids in COUNTS if ids in request}
     widths = {ids: tf.maximum(width, int(ids != "candidates")) for ids, width in given.items()}
     rules = {
-        f"A request may have at most {MAX_CANDIDATES} candidates": given["candidates"]
-        <= MAX_CANDIDATES
+        f"A request may have at most {MAX_WIDTHS[ids]} ids in {ids}": width <= MAX_WIDTHS[ids]
+        for ids, width in given.items()
     }
     full = {}
     for name, tensor in request.items():

@@ -15,6 +15,7 @@ from tfattnrec.protocol import (
     new_item_input,
 )
 from tfattnrec.schema import EVENT_SCOPES, Feature, Schema
+from tfattnrec.serving.requests import Requests
 from tfattnrec.tasks.candidates.slices import Tensors
 
 REQUIRED = ("candidates", "candidate_count", "history", "history_length", "item")
@@ -42,6 +43,12 @@ def rank_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
         dtype = tf.string if feature.is_text else tf.float32
         specs[name] = tf.TensorSpec([*axes, *feature.shape], dtype)
     return specs
+
+
+def requests_for(schema: Schema, model: str) -> Requests:
+    """Builds requests as the client does, which knows the schema only from the manifest."""
+    specs, features = rank_specs(schema), features_by_input(schema)
+    return Requests(model, lambda _: specs, lambda name: features[name].kind)
 
 
 def list_of(name: str, schema: Schema) -> str | None:
