@@ -69,7 +69,7 @@ class SpanTotals:
         self._times: dict[Span, list[np.ndarray]] = {span: [] for span in spans}
 
     def add(self, span: Span, events: pd.DataFrame) -> None:
-        self._totals[span] += len(events), np.count_nonzero(events["label"])
+        self._totals[span] += np.array([len(events), np.count_nonzero(events["label"])])
         self._times[span].append(events["time"].to_numpy()[:: 1 + len(events) // 100].copy())
 
     def events(self, use: Use) -> int:
