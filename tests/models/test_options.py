@@ -86,6 +86,7 @@ def new(model, schema, **options):
     return built
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ta.models.registered(), ids=ta.models.unique_name)
 def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model):
     schema, inputs, labels = batch_for(model.task_name)
