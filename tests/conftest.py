@@ -33,7 +33,7 @@ def pytest_collection_modifyitems(items):
         # The tests of a file share fixtures that take long to build, so one worker runs them.
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
-        if "served" in item.fixturenames and item.get_closest_marker("baseline"):
+        if "served" in item.fixturenames and item.get_closest_marker("export_is_slow"):
             item.add_marker(pytest.mark.slow)
 
 

@@ -3,6 +3,9 @@ import pytest
 from tfattnrec.models import registered
 from tfattnrec.testing import NextItemContract, PairwiseContract, RankingContract
 
+ALWAYS_EXPORTED = ("din", "dien", "bst", "dstn", "afm", "sim", "sasrec", "acf")
+"""Each kind of graph and task. Exports take a fifth of the time of all quick tests."""
+
 
 def each_model_of(task):
     cases = [case(model) for model in registered() if model.task_name == task]
@@ -11,8 +14,8 @@ def each_model_of(task):
 
 def case(model):
     marks = [pytest.mark.xdist_group(f"{model.task_name}-{model.registered_name}")]
-    if "attention" not in model.Options.model_fields:
-        marks.append(pytest.mark.baseline)
+    if model.registered_name not in ALWAYS_EXPORTED:
+        marks.append(pytest.mark.export_is_slow)
     return pytest.param(model.registered_name, marks=marks)
 
 
