@@ -146,3 +146,7 @@ def microseconds_per_unit(times: Any) -> np.ndarray:
     """Unix times show their unit by their size."""
     size = np.abs(times) / MAX_SECONDS
     return np.select([size < 1, size < 1e3, size < 1e6], [1e6, 1e3, 1], 1e-3)
+
+
+def lower_is_better(metric: str) -> bool:
+    return metric in ("log_loss", "ece", "rmse", "mae")
