@@ -9,10 +9,11 @@ from tfattnrec.keras_version import select_keras_2
 select_keras_2()
 
 if TYPE_CHECKING:
-    from tfattnrec import callbacks, layers, metrics, models, optimizers, serving
+    from tfattnrec import callbacks, layers, metrics, models, optimizers, plots, serving
     from tfattnrec.config import Config
     from tfattnrec.estimator import Estimator
     from tfattnrec.events import Events
+    from tfattnrec.experiments import compare, tune
     from tfattnrec.export import publish, roll_back
     from tfattnrec.schema import Schema
 
@@ -24,13 +25,16 @@ __all__ = [
     "Schema",
     "TrainingError",
     "callbacks",
+    "compare",
     "layers",
     "metrics",
     "models",
     "optimizers",
+    "plots",
     "publish",
     "roll_back",
     "serving",
+    "tune",
 ]
 
 _HOMES = {
@@ -38,8 +42,10 @@ _HOMES = {
     "Estimator": "estimator",
     "Events": "events",
     "Schema": "schema",
+    "compare": "experiments",
     "publish": "export",
     "roll_back": "export",
+    "tune": "experiments",
 }
 
 

@@ -29,10 +29,14 @@ AUTO, LEAVE_ONE_OUT = "auto", "leave-one-out"
 PATH_KEYS = ("data", "validation", "test", "items", "users")
 """The settings that name tables."""
 LOCATION_KEYS = (*PATH_KEYS, "warm_start")
+TRAINING_KEYS = ("epochs", "patience", "batch_size", "learning_rate", "precision")
+"""The settings that, like a model's options, change the model and leave its samples as they are."""
 
 Kind = Literal["categorical", "multi", "numeric", "vector"]
 NegativeSampling = Literal["uniform", "popularity"]
-Location = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
+Location = Annotated[
+    str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
+]
 Column = Annotated[str | None, BeforeValidator(lambda v: None if v in ("none", "None") else v)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 S = TypeVar("S", bound="Settings")

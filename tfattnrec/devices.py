@@ -14,7 +14,7 @@ def strategy(config: Config) -> tf.distribute.Strategy:
     """
     if tf.distribute.has_strategy():
         return tf.distribute.get_strategy()
-    if _has_workers(config):
+    if has_workers(config):
         return _all_workers()
     if config.strategy == "multi-worker":
         raise InputError(
@@ -30,14 +30,14 @@ def strategy(config: Config) -> tf.distribute.Strategy:
 
 def is_chief(config: Config) -> bool:
     """Every worker ends with the same model, and only this one writes it."""
-    if not _has_workers(config):
+    if not has_workers(config):
         return True
     cluster = tf.distribute.cluster_resolver.TFConfigClusterResolver()
     first = "chief" if "chief" in cluster.cluster_spec().jobs else "worker"
     return (cluster.task_type, cluster.task_id) == (first, 0)
 
 
-def _has_workers(config: Config) -> bool:
+def has_workers(config: Config) -> bool:
     if config.strategy not in ("auto", "multi-worker"):
         return False
     try:

@@ -9,24 +9,23 @@ from typing import Any
 import pandas as pd
 
 from tfattnrec import devices, runs, training
-from tfattnrec.backend import tf
-from tfattnrec.config import PATH_KEYS, Config, DataConfig
+from tfattnrec.config import PATH_KEYS, Config
 from tfattnrec.data.predictions import PredictedRows
 from tfattnrec.data.scoring import read_rows
 from tfattnrec.data.tables import Source
 from tfattnrec.data.writing import with_columns
 from tfattnrec.errors import InputError
-from tfattnrec.events import Events
 from tfattnrec.export import publish
+from tfattnrec.export.manifest import frames_for
 from tfattnrec.folders import PathLike
-from tfattnrec.protocol import DEFAULT_K, as_id, broken_rule
+from tfattnrec.protocol import DEFAULT_K, as_id
 from tfattnrec.schema import Schema
+from tfattnrec.serving.explanations import Explanation, explanation
 from tfattnrec.serving.requests import as_list, recommendations
+from tfattnrec.setups import Setup
 from tfattnrec.tasks import Recommender, get_task
 from tfattnrec.tasks.candidates import CandidateSamples
-from tfattnrec.tasks.candidates.raw_inputs import requests_for
-from tfattnrec.tasks.candidates.signatures import live_top_k
-from tfattnrec.tasks.task import Signature
+from tfattnrec.tasks.candidates.live import Live
 
 log = logging.getLogger(__name__)
 
@@ -47,20 +46,15 @@ class Estimator:
     def __init__(
         self, model: str | None = None, config: Config | PathLike | None = None, **settings: Any
     ) -> None:
-        if not isinstance(config, Config):
-            config = Config() if config is None else Config.load(config)
-        self._frames = {
-            key: settings.pop(key)
-            for key in PATH_KEYS
-            if isinstance(settings.get(key), pd.DataFrame)
-        }
-        self.config = config.updated(settings | ({"model": model} if model else {}))
+        setup = Setup.of(config, **settings, **({"model": model} if model else {}))
+        self.config, self._frames = setup.config, setup.frames
         training.model_class(self.config)
         self._run_config = self.config
         self.metrics: dict[str, Any] = {}
         self._predictions: PredictedRows | None = None
         self._model: Recommender | None = None
-        self._top_k: Signature | None = None
+        self._examples: dict[str, Any] = {}
+        self._live: Live | None = None
 
     @property
     def model(self) -> Recommender:
@@ -92,29 +86,22 @@ class Estimator:
         Each argument is a DataFrame or a path, and overrides the config's. `warm_start` is a
         fitted estimator, a model or a run folder, whose weights training starts from.
         """
-        given = dict(zip(PATH_KEYS, (data, validation, test, items, users), strict=True))
-        sources = {key: getattr(self.config, key) for key in PATH_KEYS} | self._frames
-        sources |= {key: source for key, source in given.items() if source is not None}
+        tables = dict(zip(PATH_KEYS, (data, validation, test, items, users), strict=True))
+        setup = Setup(self.config, self._frames).updated(**tables)
         model_type = training.model_class(self.config)
         devices.strategy(self.config)  # Workers join before anything else uses TensorFlow.
         start = warm_start or self.config.warm_start
         earlier = start.model if isinstance(start, Estimator) else start
         if isinstance(earlier, str | os.PathLike):
             log.info("Starting from the run in %s.", earlier)
-            earlier = runs.read(earlier)[0]
-        events = Events(**sources, **self.config.model_dump(include=set(DataConfig.model_fields)))
-        model_type.check_columns(events.log.columns)
-        log.info("%s", events.survey.describe())
-
-        event_log, parts = events.log, events.split(model_type.task_name)
-        del events  # The parts hold all that training needs.
+            earlier = runs.read(earlier).model
+        event_log, parts = setup.split([model_type])
         trained = training.train(self.config, parts, earlier)
         del parts
-        paths = {k: None if isinstance(v, pd.DataFrame) else v for k, v in sources.items()}
-        paths["warm_start"] = start if isinstance(start, str | os.PathLike) else None
-        self._run_config = self.config.updated(paths).with_absolute_paths()
-        self._model, self.metrics = trained.model, trained.metrics
-        self._top_k = None
+        path = start if isinstance(start, str | os.PathLike) else None
+        self._run_config = setup.config.updated({"warm_start": path}).with_absolute_paths()
+        self._model, self.metrics, self._examples = trained.model, trained.metrics, trained.examples
+        self._live = None
         beside, schema = get_task(model_type.task_name).beside_log_rows, trained.model.schema
         self._predictions = PredictedRows(
             trained.predictions, event_log, lambda ours, rows: beside(ours, rows, schema)
@@ -146,26 +133,22 @@ class Estimator:
     ) -> pd.DataFrame:
         """The best `k` items, best first, in the columns `item` and `score`.
 
-        The arguments and the answer are those of `serving.Client.recommend` with plain values.
+        The arguments and the answer are those of `serving.Client.recommend`.
         """
-        model: Any = self.model
-        history = as_list("history", history)
-        learned = model.schema.tables[model.schema.of("item")[0].key].values or ()
-        if unknown := set(map(as_id, history)).difference(learned, model.shelf.ids):
-            log.warning(
-                "Training never saw %d of the history's items, such as %r.",
-                len(unknown),
-                min(unknown),
-            )
-        if self._top_k is None:
-            self._top_k = live_top_k(model)
-        requests = requests_for(model.schema, self.config.model)
-        request = requests.top_k(k, exclude_seen, history=history, user=user, **more)
-        try:
-            outputs = self._top_k.function({**self._top_k.defaults, **request})
-        except tf.errors.InvalidArgumentError as error:
-            raise InputError(broken_rule(error.message)) from None
+        live, parts = self._asking(history=history, user=user, **more)
+        outputs = live("top_k", live.requests.top_k(k, exclude_seen, **parts))
         return pd.DataFrame(recommendations(outputs), columns=["item", "score"])
+
+    def explain(self, history: Iterable[Any], item: Any, **more: Any) -> Explanation:
+        """Why the item gets its `score`: each of the `events` has its `attention` and `effect`.
+
+        The arguments and the answer are those of `serving.Client.explain`, and `plots` draws it.
+        """
+        live, parts = self._asking(history=history, **more)
+        request = live.requests.explain(item, **parts)
+        if self._unknown(request["item"]):
+            log.warning("Training never saw the item %r.", request["item"][0])
+        return explanation(request, live("explain", request))
 
     def evaluate(
         self, rows: Source, history: Source | None = None, **columns: str
@@ -180,14 +163,14 @@ class Estimator:
         return task.measure(task.predict(self._model_for(given.schema), samples), given.schema)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> Path:
-        """Write a run folder, with a SavedModel in `export/`. It appears whole or not at all.
+        """Write a run folder, with `report.html` and an export. It appears whole or not at all.
 
         Of several workers, only the chief writes.
         """
         if not devices.is_chief(self.config):
             return Path(folder)
         with runs.new_run_folder(folder, overwrite) as stage:
-            runs.write(stage, self.model, self._run_config, self.metrics)
+            runs.write(stage, runs.Run(self.model, self._run_config, self.metrics, self._examples))
             if self._predictions:
                 self._predictions.write(stage / runs.PREDICTIONS)
             publish(self.model, stage / runs.EXPORT)
@@ -196,10 +179,30 @@ class Estimator:
     @classmethod
     def load(cls, folder: PathLike) -> "Estimator":
         """Open a run folder. No code in it is run."""
-        model, config, metrics = runs.read(folder)
+        model, config, metrics, examples = runs.read(folder)
         estimator = cls(config=config)
-        estimator._model, estimator.metrics = model, metrics
+        estimator._model, estimator.metrics, estimator._examples = model, metrics, examples
         return estimator
 
     def _model_for(self, schema: Schema) -> Recommender:
         return self.model if schema == self.model.schema else self.model.with_schema(schema)
+
+    def _asking(self, **parts: Any) -> tuple[Live, dict[str, Any]]:
+        """The model's signatures, and the parts of a request as plain values."""
+        model: Any = self.model
+        self._live = self._live or Live(model)
+        if any(isinstance(part, pd.DataFrame) for part in parts.values()):
+            parts = frames_for(model).unpacked(parts)
+        parts["history"] = as_list("history", parts["history"])
+        if unknown := self._unknown(parts["history"]):
+            log.warning(
+                "Training never saw %d of the history's items, such as %r.",
+                len(unknown),
+                min(unknown),
+            )
+        return self._live, parts
+
+    def _unknown(self, items: Iterable[Any]) -> set[str]:
+        model: Any = self.model
+        learned = model.schema.tables[model.schema.of("item")[0].key].values or ()
+        return set(map(as_id, items)).difference(learned, model.shelf.ids)

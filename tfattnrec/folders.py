@@ -15,6 +15,7 @@ PathLike = str | os.PathLike[str]
 
 ROLLED_BACK = ".rolled-back"
 """After a version's number, it hides the version from servers."""
+_STAGE = ".staging-"
 
 
 def local_path(path: PathLike) -> Path:
@@ -27,12 +28,25 @@ def local_path(path: PathLike) -> Path:
 @contextmanager
 def staging(parent: Path) -> Iterator[Path]:
     """A hidden folder in `parent` to fill and then rename. If it is still there, it is removed."""
-    stage = parent / f".staging-{uuid.uuid4().hex}"
+    stage = parent / f"{_STAGE}{uuid.uuid4().hex}"
     stage.mkdir(parents=True)
     try:
         yield stage
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+
+
+def is_vacant(path: Path) -> bool:
+    """Whether nothing would be lost by writing a folder here. A kill may leave a stage behind."""
+    if not path.is_dir():
+        return not path.exists()
+    return all(each.name.startswith(_STAGE) for each in path.iterdir())
+
+
+def write_whole(path: Path, text: str) -> None:
+    with staging(path.parent) as stage:
+        (stage / path.name).write_text(text.rstrip() + "\n", encoding="utf-8")
+        (stage / path.name).replace(path)
 
 
 def versions(base: Path, suffix: str = "") -> dict[int, Path]:

@@ -150,3 +150,8 @@ def microseconds_per_unit(times: Any) -> np.ndarray:
 
 def lower_is_better(metric: str) -> bool:
     return metric in ("log_loss", "ece", "rmse", "mae")
+
+
+def merit(metric: str, value: float | None) -> float:
+    """Higher for a better value, and lowest for one that is not defined."""
+    return -math.inf if value is None else -value if lower_is_better(metric) else value

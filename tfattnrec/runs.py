@@ -6,21 +6,34 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from tfattnrec import report
 from tfattnrec.backend import tf
 from tfattnrec.config import Config
 from tfattnrec.errors import InputError
 from tfattnrec.folders import PathLike, local_path, next_number, staging, versions
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Recommender
-from tfattnrec.training import model_class
+from tfattnrec.training import model_class, resolved
 
 VERSION = 1
 MARKER, CONFIG, METRICS, SCHEMA = "run.json", "config.yaml", "metrics.json", "schema.json"
 WEIGHTS, EXPORT, PREDICTIONS = "weights/model", "export", "predictions.csv"
+EXAMPLES, REPORT = "examples.json", "report.html"
+
+
+class Run(NamedTuple):
+    model: Recommender
+    config: Config
+    metrics: dict[str, Any]
+    examples: dict[str, Any]
+
+    def for_report(self) -> report.Run:
+        config = resolved(self.config).to_yaml()
+        return report.Run(self.config.model, config, self.metrics, self.examples)
 
 
 def check_destination(folder: PathLike, overwrite: bool) -> None:
@@ -54,42 +67,51 @@ def new_run_folder(folder: PathLike, overwrite: bool) -> Iterator[Path]:
         shutil.rmtree(replaced)
 
 
-def write(folder: Path, model: Recommender, config: Config, metrics: dict[str, Any]) -> None:
-    """Write all that `read` needs."""
-    resolved = {"task": model.task_name, "options": model.options.model_dump(mode="json")}
+def write(folder: Path, run: Run) -> None:
+    """Write all that `read` needs, and the report."""
     texts = {
         MARKER: json.dumps({"version": VERSION}),
-        CONFIG: config.updated(resolved).to_yaml(),
-        METRICS: json.dumps(metrics, indent=2, allow_nan=False),
-        SCHEMA: model.schema.model_dump_json(),
+        CONFIG: resolved(run.config).to_yaml(),
+        METRICS: json.dumps(run.metrics, indent=2, allow_nan=False),
+        EXAMPLES: json.dumps(run.examples, ensure_ascii=False),
+        SCHEMA: run.model.schema.model_dump_json(),
+        REPORT: report.run_report(run.for_report()),
     }
     for name, text in texts.items():
         (folder / name).write_text(text.rstrip() + "\n", encoding="utf-8")
-    tf.train.Checkpoint(model=model).write(str(folder / WEIGHTS))
+    tf.train.Checkpoint(model=run.model).write(str(folder / WEIGHTS))
 
 
-def read(folder: PathLike) -> tuple[Recommender, Config, dict[str, Any]]:
-    """The model, its config and its metrics."""
+def read(folder: PathLike) -> Run:
     path = local_path(folder)
     if not (path / MARKER).exists():
         raise InputError(f"{folder} is not a run folder: it has no {MARKER}.")
-    try:
+    with reading(folder):
         version = json.loads((path / MARKER).read_bytes())["version"]
         if version != VERSION:
             raise InputError(f"{folder} has format {version}. Upgrade tfattnrec to open it.")
         config = Config.load(path / CONFIG)
         metrics = json.loads((path / METRICS).read_bytes())
+        # They hold users' histories, so a run may have been passed on without them.
+        examples = json.loads((path / EXAMPLES).read_bytes()) if (path / EXAMPLES).exists() else {}
         schema = Schema.model_validate_json((path / SCHEMA).read_bytes())
         model = model_class(config)(schema, **config.options)
         model.build()
         status = tf.train.Checkpoint(model=model).read(str(path / WEIGHTS))
         status.expect_partial().assert_existing_objects_matched()
+    return Run(model, config, metrics, examples)
+
+
+@contextmanager
+def reading(folder: PathLike) -> Iterator[None]:
+    """Reports whatever cannot be read in a run folder as damage to it."""
+    try:
+        yield
     except InputError:
         raise
     except (OSError, ValueError, LookupError, AssertionError, tf.errors.OpError) as error:
         cause = f"{SCHEMA} is not valid" if isinstance(error, ValidationError) else str(error)
         raise InputError(f"The run in {folder} is damaged: {cause.splitlines()[0]}") from None
-    return model, config, metrics
 
 
 def _carry_over(old: Path, new: Path) -> None:

@@ -129,6 +129,8 @@ class Catalogue(Frozen):
     clicks: tuple[int, ...] = Field((), repr=False)
     grades: tuple[int, ...] = Field((), repr=False)
     """These three are totals over the training part."""
+    titles: tuple[str, ...] = Field((), repr=False)
+    """What people call each id, or "". Without a side table that has titles, there are none."""
 
     @classmethod
     def of(cls, ids: np.ndarray, values: Mapping[str, np.ndarray]) -> "Catalogue":

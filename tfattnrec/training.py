@@ -1,4 +1,4 @@
-"""Training and evaluating a model on samples, for the estimator and the TFX Trainer alike."""
+"""Training a model on samples, for the estimator and the TFX Trainer alike."""
 
 import logging
 import math
@@ -12,6 +12,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from tfattnrec import devices
+from tfattnrec.assessment import assess
 from tfattnrec.backend import keras, precision, tf
 from tfattnrec.callbacks import AverageWeights, KeepBest
 from tfattnrec.config import Config
@@ -22,7 +23,7 @@ from tfattnrec.errors import InputError, TrainingError, suggest
 from tfattnrec.models import get_model
 from tfattnrec.optimizers import RowSparseAdam
 from tfattnrec.schema import EVENT_SCOPES
-from tfattnrec.tasks import Recommender, get_task
+from tfattnrec.tasks import Recommender
 from tfattnrec.tasks.recommender import NOT_FINITE
 from tfattnrec.tasks.warm_start import continued
 
@@ -33,12 +34,24 @@ _DIVERGED = f"{NOT_FINITE}. Try a lower `learning_rate`."
 
 
 @dataclass(frozen=True)
+class Fitted:
+    model: Recommender
+    course: dict[str, Any]
+    """What `metrics.json` says of the training."""
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Trained:
     model: Recommender
     metrics: dict[str, Any]
     """The content of `metrics.json`."""
+    examples: dict[str, Any]
+    """The content of `examples.json`."""
     predictions: pd.DataFrame
     """The task's predictions for the test part."""
+    seconds: float
+    """Of training alone. It is no part of the metrics, which one seed is to reproduce."""
 
 
 def model_class(config: Config) -> type[Recommender]:
@@ -52,6 +65,13 @@ def model_class(config: Config) -> type[Recommender]:
     return model
 
 
+def resolved(config: Config) -> Config:
+    """With the task and every option filled in, so that a change of defaults cannot alter it."""
+    model = model_class(config)
+    options = model.Options.parse(config.options).model_dump(mode="json")
+    return config.updated({"task": model.task_name, "options": options})
+
+
 def train(config: Config, parts: Sequence[Samples], earlier: Recommender | None = None) -> Trained:
     """Train on the first part, keep the epoch that is best on the second, and test on the third.
 
@@ -61,12 +81,24 @@ def train(config: Config, parts: Sequence[Samples], earlier: Recommender | None 
         grown = continued(parts[0].schema, earlier.schema)
         encoder = Encoder(grown, grown.of(*EVENT_SCOPES))
         parts = [part.with_schema(grown, encoder) for part in parts]
-    training, validation, test = parts
-    model_type = model_class(config)
-    task = get_task(model_type.task_name)
-    for name, samples in zip(PARTS, parts, strict=True):
+    check_parts(parts)
+    fitted = fit(config, parts[0], parts[1], earlier)
+    metrics, examples, predictions = assess(fitted.model, parts)
+    metrics["training"] = fitted.course
+    return Trained(fitted.model, metrics, examples, predictions, fitted.seconds)
+
+
+def check_parts(parts: Sequence[Samples]) -> None:
+    for name, samples in zip(PARTS, parts, strict=False):
         if not len(samples):
             raise InputError(f"The {name} part gives no samples: {samples.requirement}.")
+
+
+def fit(
+    config: Config, training: Samples, validation: Samples, earlier: Recommender | None = None
+) -> Fitted:
+    """Train until the validation part stops improving, and keep the epoch that is best on it."""
+    model_type = model_class(config)
     keras.utils.set_random_seed(config.seed)
     with devices.strategy(config).scope(), precision(config.precision):
         model = model_type(training.schema, **config.options)
@@ -76,6 +108,7 @@ def train(config: Config, parts: Sequence[Samples], earlier: Recommender | None 
 
     judged = model.validation
     best = KeepBest(f"val_{judged.metric}", config.patience, judged.best)
+    start = time.monotonic()
     try:
         history = model.fit(
             training.dataset(config.batch_size or _batch_size(len(training), model.batch_size)),
@@ -92,19 +125,14 @@ def train(config: Config, parts: Sequence[Samples], earlier: Recommender | None 
         raise TrainingError(_DIVERGED)
     log.info("Keeping epoch %d, which was best on the validation part.", best.epoch + 1)
 
-    schema = model.schema
-    model = model.with_schema(schema)
-    predictions = task.predict(model, test)
-    baselines = task.baselines(predictions, training, test)
-    epochs = pd.DataFrame(history).astype(object).replace({np.nan: None}).to_dict("records")
-    metrics = {
-        "validation": task.measure(task.predict(model, validation), schema),
-        "test": task.measure(predictions, schema),
-        **task.details(predictions, schema),
-        "baselines": {name: task.measure(rows, schema) for name, rows in baselines.items()},
-        "training": {"samples": len(training), "best_epoch": best.epoch + 1, "epochs": epochs},
+    seconds = time.monotonic() - start
+    course = {
+        "samples": len(training),
+        "best_epoch": best.epoch + 1,
+        "judged_by": judged.metric,
+        "epochs": pd.DataFrame(history).astype(object).replace({np.nan: None}).to_dict("records"),
     }
-    return Trained(model, metrics, predictions)
+    return Fitted(model.with_schema(model.schema), course, seconds)
 
 
 def _batch_size(samples: int, largest: int) -> int:

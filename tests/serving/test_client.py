@@ -165,7 +165,7 @@ def test_explain_speaks_in_the_callers_ids(client, log):
 
     answer = client.explain(history=history, item="new", features={"slot": 1}, **request)
     events = pd.DataFrame(answer["events"])
-    assert events.columns.tolist() == ["item", "attention", "effect"]
+    assert events.columns.tolist() == ["item", "label", "time", "attention", "effect"]
     assert events["item"].tolist() == history["item_id"].tolist()
     assert (events["attention"] != 0).tolist() == [True, True, False, True, True, True]
     assert_same(answer["score"], score(history))

@@ -91,7 +91,7 @@ def test_the_run_states_its_protocol(stamp_run):
         "unseen_targets": 1,
         "excluded_targets": 0,
     }
-    lengths = metrics["by_history_length"]
+    lengths = metrics["slices"]["history_length"]
     assert {name: each["samples"] for name, each in lengths.items()} == {
         "1": 40,
         "2 to 4": 120,

@@ -1,20 +1,21 @@
 """The commands."""
 
-import csv
 import inspect
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
+from tfattnrec.cli.asking import explain, recommend
 from tfattnrec.cli.console import Commands, echo_metrics, echo_table, set_up_progress
-from tfattnrec.cli.options import to_config, training_options
+from tfattnrec.cli.experiments import compare, tune
+from tfattnrec.cli.options import model_option, to_config, training_options
 from tfattnrec.cli.pipeline import pipeline
 from tfattnrec.cli.serve import serve
 from tfattnrec.errors import InputError, require_extra
 from tfattnrec.folders import local_path
-from tfattnrec.protocol import DEFAULT_K
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -58,6 +59,7 @@ def models(as_json: bool) -> None:
 
 
 @main.command()
+@model_option
 @training_options
 @click.option("--out", required=True, metavar="RUN", help="The run folder to write.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier run in that folder.")
@@ -73,7 +75,7 @@ def train(out: str, overwrite: bool, **flags: Any) -> None:
         return
     estimator.save(out, overwrite)
     echo_metrics(config.model, estimator.metrics)
-    click.echo(f"Saved the run in {out}.", err=True)
+    click.echo(f"Saved the run in {out}. Its report is {Path(out, runs.REPORT)}", err=True)
 
 
 @main.command()
@@ -96,39 +98,6 @@ def predict(run: str, data: str, history: str | None, **columns: str | None) -> 
 
     given = {role: name for role, name in columns.items() if name}
     write_csv(Estimator.load(run).predict(data, history, **given), sys.stdout)
-
-
-@main.command()
-@click.argument("run")
-@click.option("--history", default="", metavar="A,B,C", help="The user's clicks, oldest first.")
-@click.option("--user", metavar="ID", help="The user's id, if known.")
-@click.option("-k", type=int, default=DEFAULT_K, show_default=True, help="How many items.")
-@click.option(
-    "--exclude-seen/--include-seen",
-    default=None,
-    help="Whether the items of --history are left out.  [default: as in training]",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, not CSV.")
-def recommend(run: str, history: str, as_json: bool, **request: Any) -> None:
-    """Print the best items for one user.
-
-    --history is one line of CSV, so an id with a comma goes in double quotes.
-    """
-    from tfattnrec.data.writing import write_csv
-    from tfattnrec.estimator import Estimator
-
-    items = [
-        cell
-        for row in csv.reader(history.splitlines(), skipinitialspace=True)
-        for cell in row
-        if cell.strip()
-    ]
-    estimator = Estimator.load(run)
-    best = estimator.recommend(items, **request)
-    if as_json:
-        click.echo(json.dumps(best.to_dict("records"), indent=2))
-    else:
-        write_csv(best, sys.stdout)
 
 
 @main.command()
@@ -171,5 +140,5 @@ def rollback(base_path: str, to: int | None) -> None:
     click.echo(f"Rolled back to {roll_back(base_path, to)}")
 
 
-main.add_command(serve)
-main.add_command(pipeline)
+for command in (recommend, explain, compare, tune, serve, pipeline):
+    main.add_command(command)

@@ -69,8 +69,38 @@ def echo_metrics(model: str, metrics: dict[str, Any]) -> None:
 
 
 def echo_figures(title: str, rows: Mapping[str, Mapping[str, float | None]]) -> None:
-    def text(value: float | None) -> str:
-        return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
-
     header = [title, *next(iter(rows.values()))]
-    echo_table([header, *([name, *map(text, values.values())] for name, values in rows.items())])
+    echo_table([header, *([name, *map(_figure, values.values())] for name, values in rows.items())])
+
+
+def echo_explanation(explanation: Mapping[str, Any]) -> None:
+    """Each level as a table, without the lists that only `--json` has room for."""
+    click.echo(f"{_label(explanation)} scores {explanation['score']:.4f}.")
+    if "long_term_share" in explanation:
+        click.echo(f"Long-term interests have a share of {explanation['long_term_share']:.0%}.")
+    if "base_term" in explanation:
+        click.echo(f"Its logit is {explanation['base_term']:+.4f} from counting, plus these terms.")
+    pairs = explanation.get("pairs", [])
+    levels = {
+        "event": explanation["events"],
+        "item above": explanation.get("above", []),
+        "field": explanation.get("fields", []),
+        "pair": sorted(pairs, key=lambda pair: -abs(pair.get("term", pair.get("attention")))),
+    }
+    for title, rows in levels.items():
+        shown = [key for row in rows for key, x in row.items() if isinstance(x, int | float)]
+        if columns := [key for key in dict.fromkeys(shown) if key != "time"]:
+            click.echo()
+            cells = [[_label(row), *(_figure(row[key]) for key in columns)] for row in rows]
+            echo_table([[title, *columns], *cells])
+
+
+def _label(row: Mapping[str, Any]) -> str:
+    """A terminal would obey the control characters in a title."""
+    name = next(row[key] for key in ("title", "item", "field", "fields") if key in row)
+    text = name if isinstance(name, str) else " x ".join(name)
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4f}"

@@ -14,6 +14,7 @@ from tfattnrec.folders import versions
 from tfattnrec.pipeline import run_locally
 from tfattnrec.pipeline.pusher import NotPushed
 from tfattnrec.serving import Client, Server
+from tfattnrec.serving.explanations import Explanation
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ MODEL = "din"
 EPOCHS = 5
 LIKED = 4
 CANDIDATES = 500
+REASONS = 5
 
 
 def run_demo(root: str) -> None:
@@ -45,23 +47,32 @@ def run_demo(root: str) -> None:
     candidates = popular[~popular.isin(past["item_id"])][:CANDIDATES]
     with Server(served, MODEL, port=0) as server, Client(server.address, MODEL) as client:
         log.info("Asking version %d at %s over gRPC.", server.version, server.address)
-        scores = client.rank(
-            user=viewer,
-            history=past["item_id"],
-            history_labels=past["rating"] >= LIKED,
-            candidates=candidates,
-        )
+        request = {"history": past["item_id"], "history_labels": past["rating"] >= LIKED}
+        scores = client.rank(user=viewer, candidates=candidates, **request)
+        best = pd.Series(scores, candidates).nlargest(10)
+        why = client.explain(user=viewer, item=best.index[0], **request)
 
     titles = films["title"]
     liked = titles[past.loc[past["rating"] >= LIKED, "item_id"].tail(3)]
     click.echo(f"\nViewer {viewer} last liked {'; '.join(liked)}.")
     click.echo(f"The best of {len(candidates)} films that they have not rated:\n")
-    best = pd.Series(scores, candidates).nlargest(10)
     rows = [[titles[film], f"{score:.3f}"] for film, score in best.items()]
     echo_table([["film", f"chance of {LIKED}+ stars"], *rows])
+    _echo_reasons(why)
     click.echo()
     echo_metrics(MODEL, outcome.metrics)
-    click.echo(f"\nServe it again with: tfattnrec serve {served} --name {MODEL}")
+    click.echo(f"\nThe report is {outcome.report}")
+    click.echo(f"Serve it again with: tfattnrec serve {served} --name {MODEL}")
+
+
+def _echo_reasons(explanation: Explanation) -> None:
+    click.echo(f"\nWhy {explanation['title']}? Of their ratings, these move its chance most:\n")
+    events = sorted(explanation["events"], key=lambda event: -abs(event["effect"]))[:REASONS]
+    rows = [
+        [e["title"], "yes" if e["label"] else "no", f"{e['attention']:.3f}", f"{e['effect']:+.4f}"]
+        for e in events
+    ]
+    echo_table([["film", "liked", "attention", "effect"], *rows], text_columns=2)
 
 
 def _movielens() -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
-from tfattnrec.cli.options import to_config, training_options
+from tfattnrec.cli.options import model_option, to_config, training_options
 from tfattnrec.config import Config, KubeflowConfig
 
 _FILE = click.Path(exists=True, dir_okay=False)
 
 
 @click.command("compile")
+@model_option
 @training_options
 @click.option("--output", required=True, metavar="FILE", help="The spec to write.")
 @click.option("--root", metavar="URI", help="Holds artifacts and models. On Vertex, gs://...")

@@ -1,6 +1,7 @@
 """The flags that describe a log and a training run, and the config that they add up to."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -10,9 +11,12 @@ from tfattnrec.errors import InputError
 
 _FEATURE = "NAME[:TYPE[:WIDTH]]"
 
+model_option = click.option(
+    "--model", metavar="NAME", help="See `tfattnrec models`.  [default: din]"
+)
+
 _OPTIONS = [
     click.argument("data", required=False),
-    click.option("--model", metavar="NAME", help="See `tfattnrec models`.  [default: din]"),
     click.option("--config", metavar="FILE", help="A YAML file of settings. Flags override it."),
     click.option("--user", metavar="COLUMN", help="[default: user_id]"),
     click.option("--item", metavar="COLUMN", help="[default: item_id]"),
@@ -64,19 +68,25 @@ _OPTIONS = [
 ]
 
 
-def training_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def all_of(options: Sequence[Callable[[Any], Any]]) -> Callable[[Any], Any]:
+    return lambda command: functools.reduce(lambda f, add: add(f), reversed(options), command)
+
+
+training_options = all_of(_OPTIONS)
+
+
+def assigned(flag: str, assignments: Sequence[str]) -> dict[str, str]:
+    """The texts of a repeatable flag that takes KEY=VALUE."""
+    for assignment in assignments:
+        if "=" not in assignment:
+            raise InputError(f"{flag} takes KEY=VALUE, not {assignment!r}.")
+    return {key.strip(): value for key, value in (each.split("=", 1) for each in assignments)}
 
 
 def to_config(
     config: str | None, assignments: tuple[str, ...], local: bool = True, **flags: Any
 ) -> Config:
     changes = {key: value for key, value in flags.items() if value not in (None, ())}
-    for assignment in assignments:
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
-        changes[key.strip().replace("-", "_")] = parse_value(value)
+    for key, value in assigned("--set", assignments).items():
+        changes[key.replace("-", "_")] = parse_value(value)
     return (Config.load(config, local) if config else Config()).updated(changes)

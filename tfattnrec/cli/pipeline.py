@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from tfattnrec.cli.console import echo_figures, echo_metrics
-from tfattnrec.cli.options import to_config, training_options
+from tfattnrec.cli.options import model_option, to_config, training_options
 
 
 @click.group()
@@ -14,6 +14,7 @@ def pipeline() -> None:
 
 
 @pipeline.command()
+@model_option
 @training_options
 @click.option("--root", required=True, metavar="DIR", help="Holds artifacts, metadata and models.")
 def run(root: str, **flags: Any) -> None:
@@ -28,6 +29,7 @@ def run(root: str, **flags: Any) -> None:
     served = {"all, served model": outcome.served_slices["all"]} if outcome.served_slices else {}
     echo_figures("slice", served | outcome.slices)
     click.echo(f"\nThe run folder is {outcome.run_folder}", err=True)
+    click.echo(f"Its report is {outcome.report}", err=True)
     if outcome.pushed is None:
         raise NotPushed(outcome.objections)
     click.echo(f"{'Pushed' if outcome.is_new else 'Nothing has changed since'} {outcome.pushed}")

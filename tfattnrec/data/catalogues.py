@@ -1,5 +1,6 @@
 """Collecting the users or items of a log, each with the one value of each fixed feature."""
 
+import itertools
 from collections.abc import Sequence
 from functools import partial
 
@@ -9,6 +10,7 @@ import pandas as pd
 from tfattnrec.data import cells
 from tfattnrec.data.components import Components
 from tfattnrec.data.log import as_column, feature_column, from_column, is_missing, missing_values
+from tfattnrec.data.roles import TITLE
 from tfattnrec.data.tables import Table
 from tfattnrec.data.tallies import Fold
 from tfattnrec.errors import InputError
@@ -30,6 +32,7 @@ class CatalogueBuilder:
         }
         self._settled: set[Feature] = set()
         self._listed: set[str] = set()
+        self._titles: dict[str, str] = {}
         self._side_table: str | None = None
         self._components: Components | None = None
 
@@ -38,6 +41,10 @@ class CatalogueBuilder:
         for table in tables:
             for batch in table.batches():
                 self.add(table, batch)
+                if column := table.find(TITLE):
+                    ids, titles = batch[table.require(self._id_column)], batch[column]
+                    text = titles.astype(str).str.split().str.join(" ").where(titles.notna(), "")
+                    self._titles.update(zip(cells.read_ids(ids), text, strict=True))
         self._settled = {feature for feature, stated in self._stated.items() if stated}
         self._listed, self._ids = self._ids, set()
         self._side_table = tables[0].name
@@ -91,7 +98,8 @@ class CatalogueBuilder:
                 known = stated.result()
                 positions = pd.Index(ids).get_indexer(known["id"])
                 values[feature.key][positions] = from_column(known["value"], feature)
-        return Catalogue.of(ids, values)
+        titles = tuple(self._titles.get(each, "") for each in ids) if self._titles else ()
+        return Catalogue.of(ids, values).model_copy(update={"titles": titles})
 
 
 def _one_value_each(feature: Feature, stated: pd.DataFrame) -> pd.DataFrame:
@@ -124,7 +132,9 @@ def joined_catalogues(
         f.key: other.values(f)[more] if f in shared else missing_values(f, more.sum())
         for f in features
     }
-    return extended(own, Catalogue.of(other.id_array()[more], values), features)
+    titles = {"titles": tuple(itertools.compress(other.titles, more))}
+    added = Catalogue.of(other.id_array()[more], values).model_copy(update=titles)
+    return extended(own, added, features)
 
 
 def extended(old: Catalogue, new: Catalogue, features: Sequence[Feature]) -> Catalogue:
@@ -133,5 +143,8 @@ def extended(old: Catalogue, new: Catalogue, features: Sequence[Feature]) -> Cat
         return old
     ids = np.concatenate([old.id_array(), new.id_array()])
     values = {f.key: np.concatenate([old.values(f), new.values(f)]) for f in features}
-    counts = {name: getattr(old, name) + getattr(new, name) for name in TOTALS}
-    return Catalogue.of(ids, values).model_copy(update=counts)
+    others = {name: getattr(old, name) + getattr(new, name) for name in TOTALS}
+    if old.titles or new.titles:
+        first, second = (each.titles or ("",) * len(each.ids) for each in (old, new))
+        others["titles"] = first + second
+    return Catalogue.of(ids, values).model_copy(update=others)

@@ -12,6 +12,8 @@ from tfattnrec.errors import InputError, suggest
 from tfattnrec.schema import Clock, Columns, Feature, Label, Scope
 
 DEFAULT_NAMES = {"user": "user_id", "session": "session_id", "time": "timestamp", "label": "label"}
+TITLE = "title"
+"""The column of a side table that names each id for people. It is no feature, unless declared."""
 
 
 def wanted_names(config: DataConfig) -> list[str]:
@@ -94,7 +96,7 @@ def find_features(
             skipped: tuple[str | None, ...] = (
                 "",
                 side[0].require(str(id_column)),
-                side[0].find("title"),
+                side[0].find(TITLE),
             )
             skipped += components.columns if components and scope == "item" else ()
             settings = [FeatureConfig(name=c) for c in side[0].columns if c not in skipped]

@@ -1,5 +1,6 @@
 """One part of a log as a source of batches, whether it is in memory or streamed from files."""
 
+import hashlib
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -78,6 +79,21 @@ class Samples:
         return type(self)(
             schema, self._stream, training=self.training, seed=self.seed, encoder=encoder
         )
+
+    def with_seed(self: S, seed: int) -> S:
+        """The same events from the first epoch on, in another order and with other negatives."""
+        other = self.with_schema(self.schema, self._encoder)
+        other.seed = seed
+        return other
+
+    def digest(self) -> str:
+        """It changes with any event, label or feature value that a sample holds."""
+        digest = hashlib.sha256()
+        for block in self.blocks():
+            plain = block.chunks[["time", "label", "sample_weight", "page_slot", "is_target"]]
+            for values in (*block.values.values(), *(each for _, each in plain.items())):
+                digest.update(np.asarray(values).tobytes())
+        return digest.hexdigest()
 
     def __len__(self) -> int:
         """Of one pass, which may leave some non-clicks out."""

@@ -8,8 +8,9 @@ import numpy as np
 from tfattnrec import protocol
 from tfattnrec.backend import tf
 from tfattnrec.schema import Schema
+from tfattnrec.serving.frames import Frames
 from tfattnrec.tasks import Recommender
-from tfattnrec.tasks.candidates.raw_inputs import features_by_input
+from tfattnrec.tasks.candidates.raw_inputs import features_by_input, rank_specs
 from tfattnrec.tasks.ranking import RankingModel
 from tfattnrec.tasks.task import Signature
 
@@ -49,6 +50,11 @@ def manifest(model: Recommender, interfaces: Mapping[str, Interface]) -> dict[st
         "columns": _columns(schema),
         "signatures": {name: _signature(each, schema) for name, each in interfaces.items()},
     }
+
+
+def frames_for(model: Recommender) -> Frames:
+    """Reads DataFrames as the client does, which knows the schema only from the manifest."""
+    return Frames(manifest(model, {"rank": Interface(rank_specs(model.schema), {}, {})}))
 
 
 def manifest_signature(describe: Callable[[], str]) -> Signature:

@@ -20,8 +20,18 @@ def group_auc(
     Ties count half. Groups with one class are left out; if all are, the result is NaN.
     Without `groups` this is the plain AUC. A row of weight 2 counts as two rows.
     """
+    groups = np.zeros(len(labels), np.int64) if groups is None else pd.factorize(groups)[0]
+    aucs, sizes = auc_of_each_group(labels, scores, groups, weights)
+    if not sizes.any() or np.isnan(scores).any():
+        return float("nan")
+    return float(np.average(aucs, weights=sizes))
+
+
+def auc_of_each_group(
+    labels: np.ndarray, scores: np.ndarray, groups: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """For groups numbered from 0: their AUCs and their sizes. With one class, both are 0."""
     positive = np.asarray(labels) > 0
-    groups = np.zeros(len(positive), np.int64) if groups is None else pd.factorize(groups)[0]
     # One whole number orders the rows by group and then by score.
     keys = groups * len(groups) + np.unique(scores, return_inverse=True)[1]
     keys, tie = np.unique(keys, return_inverse=True)
@@ -33,11 +43,8 @@ def group_auc(
     clicks, non_clicks = np.bincount(owners, positives), np.bincount(owners, negatives)
     beaten = negatives.cumsum() - negatives / 2 - (non_clicks.cumsum() - non_clicks)[owners]
     wins = np.bincount(owners, positives * beaten)
-    size, pairs = clicks + non_clicks, clicks * non_clicks
-    mixed = pairs > 0
-    if not mixed.any() or np.isnan(scores).any():
-        return float("nan")
-    return float(np.average(wins[mixed] / pairs[mixed], weights=size[mixed]))
+    pairs = clicks * non_clicks
+    return wins / np.where(pairs > 0, pairs, np.inf), (clicks + non_clicks) * (pairs > 0)
 
 
 @serializable

@@ -5,6 +5,9 @@ from typing import Any
 from tfattnrec.backend import keras, serializable, tf
 from tfattnrec.metrics.histogram import HistogramMetric
 
+THRESHOLD = 0.5
+CALIBRATION_BINS = 10
+
 
 @serializable
 class LogLoss(keras.metrics.BinaryCrossentropy):
@@ -18,7 +21,7 @@ class F1(HistogramMetric):
 
     bins = 2
 
-    def __init__(self, threshold: float = 0.5, name: str = "f1", **kwargs: Any) -> None:
+    def __init__(self, threshold: float = THRESHOLD, name: str = "f1", **kwargs: Any) -> None:
         super().__init__(name=name, **kwargs)
         self.threshold = threshold
 
@@ -38,7 +41,7 @@ class F1(HistogramMetric):
 class CalibrationError(HistogramMetric):
     """The gap between mean probability and click rate, averaged over rows in equal-width bins."""
 
-    def __init__(self, bins: int = 10, name: str = "ece", **kwargs: Any) -> None:
+    def __init__(self, bins: int = CALIBRATION_BINS, name: str = "ece", **kwargs: Any) -> None:
         self.bins = bins
         super().__init__(name=name, **kwargs)
 

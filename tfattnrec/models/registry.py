@@ -37,13 +37,19 @@ def registered() -> list[type[Recommender]]:
     return sorted(_MODELS.values(), key=lambda model: str(model.registered_name))
 
 
-def get_model(name: str, task: str | None = None) -> type[Recommender]:
-    """The class of that name: for `task`, or else for the task that it was first registered for."""
+def tasks_of(name: str) -> dict[str, type[Recommender]]:
+    """The classes of that name by their tasks, in the order of their registration."""
     _load_plugins()
     tasks = {key[1]: model for key, model in _MODELS.items() if key[0] == name}
     if not tasks:
         known = sorted({known for known, _ in _MODELS})
         raise InputError(f"Unknown model {name!r}. {suggest(name.lower(), known)}")
+    return tasks
+
+
+def get_model(name: str, task: str | None = None) -> type[Recommender]:
+    """The class of that name: for `task`, or else for the task that it was first registered for."""
+    tasks = tasks_of(name)
     if task is not None and task not in tasks:
         raise InputError(f"{name} has no task {task!r}. {suggest(task, tasks)}")
     return tasks[task or next(iter(tasks))]

@@ -46,6 +46,10 @@ class Outcome:
         """`Estimator.load` and `tfattnrec predict` open this."""
         return self.artifacts["Trainer.model_run"]
 
+    @property
+    def report(self) -> Path:
+        return self.run_folder / runs.REPORT
+
 
 def run_locally(config: Config, root: PathLike) -> Outcome:
     root = local_path(root).resolve()

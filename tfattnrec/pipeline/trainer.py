@@ -37,7 +37,7 @@ def run_fn(args: tfx.components.FnArgs) -> None:
     if not devices.is_chief(config):
         return
     run_folder.mkdir(parents=True, exist_ok=True)
-    runs.write(run_folder, trained.model, config, trained.metrics)
+    runs.write(run_folder, runs.Run(trained.model, config, trained.metrics, trained.examples))
     write_saved_model(trained.model, export)
 
 
@@ -45,8 +45,8 @@ def _earlier_model(served: str | None, config: Config) -> Recommender | None:
     """The served one, if the pipeline starts from that, and else the config's `warm_start`."""
     if served and (run_folder := mounted(served).parent / RUN_FOLDER).exists():
         log.info("  Starting from the served model.")
-        return runs.read(run_folder)[0]
-    return runs.read(mounted(config.warm_start))[0] if config.warm_start else None
+        return runs.read(run_folder).model
+    return runs.read(mounted(config.warm_start)).model if config.warm_start else None
 
 
 class TrainingFiles(Fingerprint):

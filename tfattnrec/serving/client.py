@@ -17,16 +17,15 @@ from tensorflow_serving.apis import model_pb2, predict_pb2, prediction_service_p
 from tfattnrec.errors import InputError
 from tfattnrec.protocol import DEFAULT_K, MANIFEST_SIGNATURE, broken_rule
 from tfattnrec.serving.channels import TLS, open_channel
+from tfattnrec.serving.explanations import Explanation, explanation
 from tfattnrec.serving.frames import Frames, Parts
 from tfattnrec.serving.requests import (
     Arrays,
-    Explanation,
     Recommendation,
     Requests,
     Time,
     as_list,
     as_mapping,
-    explanation,
     recommendations,
     stacked,
 )
@@ -178,7 +177,8 @@ class Client:
         """The item's `score`, and as `events` the history's `{"item", "attention", "effect"}`.
 
         `attention` is the model's weight for the event, or None if it weighs no events. `effect`
-        is the score less the score without the event.
+        is the score less the score without the event. Some models say more, such as the weights
+        of heads or of pairs of fields, and `docs/explanations.md` lists it all.
 
         Args:
             history, **more: As for `rank`, but a candidate feature is one value.

@@ -58,17 +58,6 @@ class Recommendation(TypedDict):
     score: float
 
 
-class ExplainedEvent(TypedDict):
-    item: str
-    attention: float | None
-    effect: float
-
-
-class Explanation(TypedDict):
-    score: float
-    events: list[ExplainedEvent]
-
-
 class Requests:
     """Builds requests of one row. `Client.rank` documents their parts.
 
@@ -261,20 +250,6 @@ def recommendations(outputs: Mapping[str, Any]) -> list[Recommendation]:
     items, scores, count = (np.asarray(outputs[name])[0] for name in ("items", "scores", "count"))
     pairs = zip(items[:count], scores[:count].tolist(), strict=True)
     return [{"item": item.decode(), "score": score} for item, score in pairs]
-
-
-def explanation(request: Arrays, outputs: Mapping[str, Any]) -> Explanation:
-    """The one row in an answer of `explain`."""
-    first = {name: np.asarray(values)[0].tolist() for name, values in outputs.items()}
-    items = request["history"][0, : request["history_length"][0]]
-    attention = first.get("attention", [None] * len(items))
-    return {
-        "score": first["score"],
-        "events": [
-            {"item": item, "attention": attention[step], "effect": first["effect"][step]}
-            for step, item in enumerate(items)
-        ],
-    }
 
 
 def as_list(name: str, values: Any, length: int | None = None, beside: str = "") -> list[Any]:

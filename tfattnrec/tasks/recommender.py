@@ -29,6 +29,8 @@ class Scores(NamedTuple):
 
     Those whose name starts with `history` end in the axis T, lined up with that input.
     """
+    details: Callable[[], dict[str, tf.Tensor]] = dict
+    """Gives whatever else explains a score, in the same forms. Only explanations call it."""
 
 
 class Validation(NamedTuple):

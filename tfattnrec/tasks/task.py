@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from tfattnrec.backend import tf
@@ -12,6 +13,7 @@ from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.fitting import Statistics, fit_schema
 from tfattnrec.data.samples import Samples, Stream
 from tfattnrec.data.survey import Survey
+from tfattnrec.metrics.resampling import Resampled
 from tfattnrec.schema import EVENT_SCOPES, Columns, Protocol, Schema
 
 Metrics = dict[str, float | None]
@@ -31,6 +33,13 @@ class Signature:
     """Those that it reads beside the model's weights."""
 
 
+class Study(NamedTuple):
+    faithfulness: Metrics | None
+    """None if the model weighs nothing that could be deleted."""
+    examples: dict[str, Any]
+    """The content of `examples.json`."""
+
+
 @dataclass(frozen=True)
 class Task:
     name: str
@@ -42,15 +51,24 @@ class Task:
     check: Callable[[Columns, DataConfig], None]
     """Refuses a log or a setting that the task cannot work with."""
     predict: Callable[[Any, Any], pd.DataFrame]
-    """From a model and samples, one row for each prediction."""
+    """From a model and samples, one row for each prediction, with its user as `group`."""
     baselines: Callable[[pd.DataFrame, Any, Any], dict[str, pd.DataFrame]]
     """From those rows, the training samples and the rows' own: the same rows without a model."""
     measure: Callable[[pd.DataFrame, Schema], Metrics]
+    headline: Callable[[Schema], str]
+    """The metric that reports lead with, and that decides comparisons."""
+    resampled: Callable[[np.ndarray, pd.DataFrame, Schema], dict[str, Resampled]]
+    """The metrics for a bootstrap, from each prediction's user as a number from 0."""
+    slices: Callable[[pd.DataFrame, Schema], dict[str, pd.Categorical]]
+    study: Callable[[Any, Any], Study]
+    """From a model and its test samples."""
     details: Callable[[pd.DataFrame, Schema], dict[str, Any]]
     """What else `metrics.json` says of the test part."""
     beside_log_rows: Callable[[pd.DataFrame, pd.DataFrame, Schema], pd.DataFrame]
     """From predictions and their rows in the log, the content of `predictions.csv`."""
     signatures: Callable[[Any, Encoder], dict[str, Signature]]
+    typical_call: Callable[[Any], Callable[[], Any]]
+    """From a model, a call that answers one typical request, for its latency."""
 
     def protocol(self, config: DataConfig) -> Protocol:
         given = config.exclude_seen

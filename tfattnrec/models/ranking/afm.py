@@ -48,12 +48,18 @@ class AFM(FactorizationModel):
         linear, vectors = self.factors(context, candidates)
         vectors = tf.reshape(vectors, [-1, *vectors.shape[2:]])  # [B x N, F, D]
         present = tf.reduce_any(tf.not_equal(vectors, 0), axis=-1)
-        first, second = zip(*self.field_pairs, strict=True)
-        pairs = tf.gather(vectors, first, axis=1) * tf.gather(vectors, second, axis=1)
-        real = tf.gather(present, first, axis=1) & tf.gather(present, second, axis=1)
+        pairs = tf.multiply(*self.in_pairs(vectors, axis=1))
+        real = tf.logical_and(*self.in_pairs(present, axis=1))
 
         mean, weights = self.attention(pairs, real, return_weights=True)
-        total = mean * tf.reduce_sum(tf.cast(real, mean.dtype), axis=1, keepdims=True)
-        logits = linear + tf.reshape(self.to_logit(self.drop(total)), tf.shape(linear))
-        weights = tf.reshape(weights, tf.concat([tf.shape(linear), [len(first)]], axis=0))
-        return Scores(logits, {"field_pairs": weights})
+        count = tf.reduce_sum(tf.cast(real, mean.dtype), axis=1, keepdims=True)
+        samples = tf.shape(linear)[:2]
+        of_pairs = tf.reshape(self.to_logit(self.drop(count * mean)), samples)
+        shape = tf.concat([samples, [len(self.field_pairs)]], axis=0)
+
+        def details() -> Fields:
+            terms = count * weights * tf.squeeze(self.to_logit(pairs), -1)
+            return self.terms(candidates, linear, tf.reshape(terms, shape))
+
+        attention = {"field_pairs": tf.reshape(weights, shape)}
+        return Scores(tf.reduce_sum(linear, 2) + of_pairs, attention, details)

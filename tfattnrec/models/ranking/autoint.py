@@ -27,7 +27,8 @@ class AutoInt(FieldModel):
 
     Weights:
         - `fields` [B, N, F, H, F]: the first block's, from each field over all of
-          `model.field_names`. They add up to 1 along the last axis.
+          `model.field_names`. They add up to 1 along the last axis. In an explanation, a pair has
+          the sum of its two directions, as a mean over the heads and divided by F.
     """
 
     class Options(FieldModel.Options):
@@ -64,4 +65,11 @@ class AutoInt(FieldModel):
             weights.append(block_weights)
         logits = self.to_logit(tf.reshape(x, [-1, x.shape[1] * x.shape[2]]))
         first = tf.reshape(weights[0], tf.concat([samples, tf.shape(weights[0])[1:]], axis=0))
-        return Scores(tf.reshape(logits, samples), {"fields": first})
+
+        def details() -> Fields:
+            shares = tf.reduce_mean(first, axis=3) / len(self.field_names)
+            both_ways = tf.transpose(shares + tf.linalg.matrix_transpose(shares), [2, 3, 0, 1])
+            pairs = tf.gather_nd(both_ways, self.field_pairs)
+            return self.explained(field_pairs=tf.transpose(pairs, [1, 2, 0]))
+
+        return Scores(tf.reshape(logits, samples), {"fields": first}, details)

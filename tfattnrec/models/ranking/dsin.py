@@ -111,7 +111,12 @@ class DSIN(TimeAwareModel):
             shares = sessions.pick(of_sessions) / tf.cast(members.lengths[:, None], interest.dtype)
             pooled.append(interest)
             weights[name] = context.clicks.lay_out(members.spread(shares))
-        return Scores(self.logits(context, candidates, *pooled), weights)
+
+        def details() -> dict[str, tf.Tensor]:
+            numbers = members.spread(interests["history"].places + 1)
+            return {"history_session": context.clicks.pad(numbers)[:, None]}
+
+        return Scores(self.logits(context, candidates, *pooled), weights, details)
 
     def _encoding(self, members: Steps, sessions: Steps) -> tf.Tensor:
         if self.options.encoding == "position":

@@ -32,7 +32,7 @@ class FFM(FactorizationModel):
     def score(self, context: Fields, candidates: Fields) -> Scores:
         linear, vectors = self.factors(context, candidates)
         fields, width = len(self.field_names), self.options.embedding_dim
-        shape = tf.concat([tf.shape(linear), [fields * (fields - 1), width]], axis=0)
+        shape = tf.concat([tf.shape(linear)[:2], [fields * (fields - 1), width]], axis=0)
         vectors = tf.reshape(vectors, shape)
         # A field has no vector for itself, so those for later partners move up by one.
         for_later = tf.gather(
@@ -41,4 +41,6 @@ class FFM(FactorizationModel):
         for_earlier = tf.gather(
             vectors, [j * (fields - 1) + i for i, j in self.field_pairs], axis=2
         )
-        return Scores(linear + tf.reduce_sum(for_later * for_earlier, axis=[2, 3]), attention={})
+        pairs = tf.reduce_sum(for_later * for_earlier, axis=3)
+        logits = tf.reduce_sum(linear, 2) + tf.reduce_sum(pairs, 2)
+        return Scores(logits, {}, lambda: self.terms(candidates, linear, pairs))

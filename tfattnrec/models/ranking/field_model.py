@@ -12,6 +12,13 @@ from tfattnrec.schema import Feature, Schema
 from tfattnrec.tasks.embeddings import Fields
 from tfattnrec.tasks.ranking import RankingModel, Request
 
+_DERIVED_FIELDS = {
+    "history_clicks": "(clicks)",
+    "history_non_clicks": "(non-clicks)",
+    "history_activity": "(activity)",
+    "item_counts": "(item counts)",
+}
+
 
 class FieldModel(RankingModel):
     """A subclass scores `self.stack(context, candidates)`, whose fields `field_names` lists.
@@ -60,6 +67,12 @@ class FieldModel(RankingModel):
         """The P pairs of indices into `field_names`."""
         return list(itertools.combinations(range(len(self.field_names)), 2))
 
+    def explained(self, **details: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The details of a score, with the fields under the names of the log's columns."""
+        names = _DERIVED_FIELDS | {feature.key: feature.column for feature in self.features}
+        row = tf.constant([[[names[name] for name in self.field_names]]])
+        return {"field_names": row, **details}
+
     def encode_context(self, request: Request) -> Fields:
         gain = request.clicks.values.shape[-1] ** 0.5  # A mean of small vectors is smaller still.
         history = {
@@ -96,7 +109,20 @@ class FactorizationModel(FieldModel):
     def embedding_width(self) -> int:
         return self.options.embedding_dim + 1
 
+    def encode_candidates(self, request: Request) -> Fields:
+        return super().encode_candidates(request) | {"_prior": request.prior}
+
     def factors(self, context: Fields, candidates: Fields) -> tuple[tf.Tensor, tf.Tensor]:
-        """The linear term [B, N], and the fields' vectors [B, N, F, embedding_width - 1]."""
+        """The fields' weights [B, N, F], and their vectors [B, N, F, embedding_width - 1]."""
         vectors, weights = tf.split(self.stack(context, candidates), [-1, 1], axis=-1)
-        return tf.reduce_sum(weights, axis=[2, 3]), vectors
+        return tf.squeeze(weights, -1), vectors
+
+    def in_pairs(self, per_field: tf.Tensor, axis: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """The values of each pair's first field, and of its second."""
+        first, second = zip(*self.field_pairs, strict=True)
+        return tf.gather(per_field, first, axis=axis), tf.gather(per_field, second, axis=axis)
+
+    def terms(self, candidates: Fields, fields: tf.Tensor, pairs: tf.Tensor) -> Fields:
+        """The details of a score: terms that add up to its logit."""
+        base = self.counted(candidates["_prior"])
+        return self.explained(base_term=base, field_terms=fields, pair_terms=pairs)

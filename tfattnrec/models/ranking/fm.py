@@ -20,4 +20,9 @@ class FM(FactorizationModel):
     def score(self, context: Fields, candidates: Fields) -> Scores:
         linear, vectors = self.factors(context, candidates)
         twice_pairs = tf.square(tf.reduce_sum(vectors, 2)) - tf.reduce_sum(tf.square(vectors), 2)
-        return Scores(linear + tf.reduce_sum(twice_pairs, axis=-1) / 2, attention={})
+
+        def details() -> Fields:
+            pairs = tf.reduce_sum(tf.multiply(*self.in_pairs(vectors, axis=2)), axis=-1)
+            return self.terms(candidates, linear, pairs)
+
+        return Scores(tf.reduce_sum(linear, 2) + tf.reduce_sum(twice_pairs, 2) / 2, {}, details)

@@ -68,11 +68,13 @@ class LSTMPlusPlus(LogTimeModel):
 
     def summarize(self, request: Request) -> tuple[tf.Tensor, ...]:
         clicks = request.clicks
-        gap = self.encode_gap(request.times.since_last(clicks))
+        gap = request.times.since_last(clicks)
         return self.lstm(clicks).last(), *self.attention(clicks, return_weights=True), gap
 
     def score(self, context: Context, candidates: Candidates) -> Scores:
         short, long, weights, gap = context.summary
-        interest, alpha = self.fusion([short, long, candidates.items, gap], return_weights=True)
+        parts = [short, long, candidates.items, self.encode_gap(gap)]
+        interest, alpha = self.fusion(parts, return_weights=True)
         attention = {"history": weights[:, None], "long_term_share": 1 - alpha[..., 0]}
-        return Scores(self.logits(context, candidates, interest), attention)
+        logits = self.logits(context, candidates, interest)
+        return Scores(logits, attention, lambda: {"seconds_since_click": gap[:, None]})

@@ -150,7 +150,8 @@ class SLiRec(LogTimeModel):
                 "history_long": of_long[:, None],
                 "long_term_share": 1 - alpha[..., 0],
             }
-        return Scores(self.logits(context, candidates, interest), weights)
+        details = {"seconds_since_click": context.summary["gap"][:, None]}
+        return Scores(self.logits(context, candidates, interest), weights, lambda: details)
 
     def _short_term(self, context: Context, items: tf.Tensor) -> tuple[tf.Tensor, dict[str, Any]]:
         clicks, parts = context.clicks, self.parts

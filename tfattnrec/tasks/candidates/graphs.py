@@ -16,8 +16,8 @@ class Graphs:
 
     Attributes:
         read: Takes a raw request. The others take the inputs that it gives, within its block.
-        run: One pass of the model, which gives `scores` [B, N] and, if the model weighs the
-            events of a history, `attention` [B, N, T].
+        run: One pass of the model, which gives its `insights`. What a signature does not use of
+            them is not computed.
         score: Scores [B, N] for any number of candidates.
         search: Over the whole shelf. `frozen` says that the weights will not change.
     """
@@ -25,14 +25,9 @@ class Graphs:
     def __init__(self, model: CandidateModel, encoder: Encoder, frozen: bool = True) -> None:
         self.model, self.read = model, Reader(model.schema, encoder)
         examples = model.example_inputs()
-        self.run = Shared(self._run, examples)
+        self.run = Shared(model.insights, examples)
         self.score = Shared(self._score, examples | {"candidate_count": tf.constant([1])})
         self.search = model.search(self.score, frozen)
-
-    def _run(self, inputs: Tensors) -> Tensors:
-        scores, weights = self.model(inputs, training=False, return_attention=True)
-        attention = {"attention": weights["history"]} if "history" in weights else {}
-        return {"scores": scores, **attention}
 
     def _score(self, inputs: Tensors) -> tf.Tensor:
         return self.model.score_in_slices(inputs, lambda part: self.run(part)["scores"])
@@ -55,8 +50,9 @@ class Shared:
     def __call__(self, inputs: Tensors) -> Any:
         return self._traced()({name: inputs[name] for name in self._specs}, new_items())
 
-    def outputs(self) -> set[str]:
-        return set(self._traced().structured_outputs)
+    def outputs(self) -> Tensors:
+        """For their names, types and ranks."""
+        return self._traced().structured_outputs
 
     def _traced(self) -> Any:
         new = {key: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for key, x in new_items().items()}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from tfattnrec.backend import tf
-from tfattnrec.protocol import ABOVE, ABOVE_COUNT
+from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
 from tfattnrec.schema import EVENT_SCOPES, UNKNOWN, Schema
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
 from tfattnrec.tasks.candidates.shelf import Shelf
@@ -61,7 +61,11 @@ class CandidateModel(Recommender):
         raise NotImplementedError
 
     def call(
-        self, inputs: dict[str, Any], training: bool | None = None, return_attention: bool = False
+        self,
+        inputs: dict[str, Any],
+        training: bool | None = None,
+        return_attention: bool = False,
+        with_details: bool = False,
     ) -> tf.Tensor | tuple[tf.Tensor, dict[str, tf.Tensor]]:
         """Scores [B, N] and, if asked for, the model's named attention weights."""
         request = self.request_builder(inputs, self.embeddings, training=training)
@@ -71,8 +75,19 @@ class CandidateModel(Recommender):
             return outputs
         return outputs, {
             name: _for_each_candidate(weights, tf.shape(outputs)[1])
-            for name, weights in scores.attention.items()
+            for name, weights in (
+                scores.attention | (scores.details() if with_details else {})
+            ).items()
         }
+
+    def insights(self, inputs: Tensors) -> Tensors:
+        """The `scores`, and the weights and details that are small enough for an explanation.
+
+        Those have at most one axis beside B, N and T.
+        """
+        scores, named = self(inputs, training=False, return_attention=True, with_details=True)
+        small = {n: each for n, each in named.items() if each.shape.rank <= 3 + is_per_step(n)}
+        return {"scores": scores, **small}
 
     def score_in_slices(
         self, inputs: Tensors, score: Callable[[Tensors], tf.Tensor] | None = None

@@ -19,7 +19,6 @@ from tfattnrec.tasks.candidates.explanations import explain
 from tfattnrec.tasks.candidates.graphs import Graphs
 from tfattnrec.tasks.candidates.lists import top_k_signature
 from tfattnrec.tasks.candidates.model import CandidateModel
-from tfattnrec.tasks.candidates.reading import request_encoder
 from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.task import Signature
 
@@ -58,13 +57,6 @@ def signatures_of(graphs: Graphs) -> dict[str, Signature]:
         "top_k": top_k_signature(graphs),
         "explain": replace(of_rows, function=partial(explain, graphs)),
     }
-
-
-def live_top_k(model: CandidateModel) -> Signature:
-    """`top_k` for use in Python, where it follows the model's weights as they change."""
-    signature = top_k_signature(Graphs(model, request_encoder(model.schema), frozen=False))
-    function = tf.function(signature.function, [signature.inputs], autograph=False)
-    return replace(signature, function=function)
 
 
 def of_examples(model: CandidateModel, function: Callable[[Tensors], Tensors]) -> Signature:

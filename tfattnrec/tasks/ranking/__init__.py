@@ -4,9 +4,12 @@ from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Columns
 from tfattnrec.tasks.candidates import Request
+from tfattnrec.tasks.candidates.breakdown import slices
+from tfattnrec.tasks.candidates.live import typical_call
 from tfattnrec.tasks.candidates.signatures import signatures
+from tfattnrec.tasks.candidates.study import study
 from tfattnrec.tasks.ranking.baselines import baselines
-from tfattnrec.tasks.ranking.evaluation import beside_log_rows, measure, predict
+from tfattnrec.tasks.ranking.evaluation import beside_log_rows, details, measure, predict, resampled
 from tfattnrec.tasks.ranking.model import RankingModel
 from tfattnrec.tasks.ranking.samples import RankingSamples
 from tfattnrec.tasks.task import Task
@@ -38,9 +41,14 @@ RANKING = Task(
     predict=predict,
     baselines=baselines,
     measure=measure,
-    details=lambda predictions, schema: {},
+    headline=lambda schema: "auc",
+    resampled=resampled,
+    slices=slices,
+    study=study,
+    details=details,
     beside_log_rows=beside_log_rows,
     signatures=signatures,
+    typical_call=typical_call,
 )
 
 __all__ = ["RANKING", "RankingModel", "RankingSamples", "Request"]

@@ -58,7 +58,11 @@ class RankingModel(CandidateModel):
     def finish(self, request: Request, logits: tf.Tensor) -> tf.Tensor:
         logits += tf.cast(request.inputs.get("logit_shift", 0.0), logits.dtype)
         # Keras' sigmoid remembers its logits, and Keras' cross-entropy then works on those.
-        return keras.activations.sigmoid(self.counting(request.prior[..., :1])[..., 0] + logits)
+        return keras.activations.sigmoid(self.counted(request.prior) + logits)
+
+    def counted(self, prior: tf.Tensor) -> tf.Tensor:
+        """[B, N]: the part of the logits that comes from the base rate and the item's own."""
+        return self.counting(prior[..., :1])[..., 0]
 
     def search(self, score: Callable[[Tensors], tf.Tensor], frozen: bool) -> Search:
         """Against negatives drawn by popularity a model learns all but that, so lists add it."""

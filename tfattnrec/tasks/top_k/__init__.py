@@ -4,10 +4,13 @@ from tfattnrec.config import DataConfig
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Columns
 from tfattnrec.tasks.candidates import CandidateSamples, Request
+from tfattnrec.tasks.candidates.breakdown import slices
+from tfattnrec.tasks.candidates.live import typical_call
+from tfattnrec.tasks.candidates.study import study
 from tfattnrec.tasks.task import Task
 from tfattnrec.tasks.top_k.baselines import baselines
 from tfattnrec.tasks.top_k.dot_product import DotProductModel, Query
-from tfattnrec.tasks.top_k.evaluation import beside_log_rows, details, measure, predict
+from tfattnrec.tasks.top_k.evaluation import beside_log_rows, details, measure, predict, resampled
 from tfattnrec.tasks.top_k.model import TopKModel
 from tfattnrec.tasks.top_k.next_item import NextItemModel
 from tfattnrec.tasks.top_k.pairwise import PairwiseModel
@@ -39,9 +42,14 @@ def _task(model: type[TopKModel], samples: type[CandidateSamples], excludes_seen
         predict=predict,
         baselines=baselines,
         measure=measure,
+        headline=lambda schema: f"ndcg@{schema.protocol.k[-1]}",
+        resampled=resampled,
+        slices=slices,
+        study=study,
         details=details,
         beside_log_rows=beside_log_rows,
         signatures=signatures,
+        typical_call=typical_call,
     )
 
 

@@ -65,11 +65,12 @@ class DotProductModel(TopKModel):
         inputs: dict[str, Any],
         training: bool | None = None,
         return_attention: bool = False,
+        with_details: bool = False,
         multiply: bool = True,
     ) -> Any:
         """For shared candidates, `multiply=False` gives the two sides, [B, D] and [N, D]."""
         if inputs["candidates"].shape.rank != 1:
-            return super().call(inputs, training, return_attention)
+            return super().call(inputs, training, return_attention, with_details)
         if return_attention:
             raise ValueError("Attention weights need candidates for each row, of shape [B, N].")
         # An id that is dropped here would be wrong for every row at once.

@@ -10,6 +10,7 @@ import pandas as pd
 from tfattnrec import metrics
 from tfattnrec.backend import tf
 from tfattnrec.data.writing import with_columns
+from tfattnrec.metrics import resampling
 from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates import CandidateSamples
@@ -21,9 +22,8 @@ from tfattnrec.tasks.top_k.model import TopKModel, list_metrics
 log = logging.getLogger(__name__)
 
 NOTABLE_SHARE = 0.05
-HISTORY_LENGTHS = {0: "0", 1: "1", 2: "2 to 4", 5: "5 to 9", 10: "10 to 49", 50: "50 or more"}
 
-_OF_EVENTS = ["row", "earlier_clicks", "sample_weight"]
+_OF_EVENTS = ["row", "group", "earlier_clicks", "sample_weight"]
 
 
 def predict(model: TopKModel, samples: CandidateSamples) -> pd.DataFrame:
@@ -34,24 +34,26 @@ def predict(model: TopKModel, samples: CandidateSamples) -> pd.DataFrame:
 def rank_targets(
     contest: Callable[[Tensors], tuple[tf.Tensor, tf.Tensor]], samples: CandidateSamples
 ) -> pd.DataFrame:
-    """Each target's `_OF_EVENTS`, `item` and `rank`, and the `best` places of its list.
+    """Each target's `_OF_EVENTS`, `user`, `item` and `rank`, and the `best` places of its list.
 
     Only a batch of scores is in memory at once. With sampled negatives there is no list.
     """
     shelf, protocol = Shelf(samples.schema), samples.schema.protocol
     length = 0 if protocol.test_negatives else min(protocol.k[-1], shelf.size)
-    ranks, lists, items = [], [], []
+    ranks, lists, users, items = [], [], [], []
     for inputs, *_ in samples.dataset(shelf.rows_at_once, shuffle=False):
         targets, scores = contest(inputs)
         best = tf.math.top_k(scores, length)
         ranks.append(metrics.target_ranks(targets, scores).numpy())
         lists += list(np.where(best.values > -np.inf, best.indices, NOWHERE))
+        users.append(inputs["user"].numpy())
         items.append(inputs["candidates"][:, 0].numpy())
     events = pd.concat(
         [block.chunks[_OF_EVENTS].iloc[block.targets] for block in samples.blocks()],
         ignore_index=True,
     )
-    return events.assign(item=np.concatenate(items), rank=np.concatenate(ranks), best=lists)
+    columns = {"user": users, "item": items, "rank": ranks}
+    return events.assign(**{name: np.concatenate(x) for name, x in columns.items()}, best=lists)
 
 
 def measure(predictions: pd.DataFrame, schema: Schema) -> Metrics:
@@ -64,10 +66,19 @@ def measure(predictions: pd.DataFrame, schema: Schema) -> Metrics:
     return results
 
 
+def resampled(
+    users: np.ndarray, predictions: pd.DataFrame, schema: Schema
+) -> dict[str, resampling.Resampled]:
+    """Coverage is left out. It grows with the distinct users, of whom a resample has fewer."""
+    ranks, weights = (predictions[name].to_numpy(float) for name in ("rank", "sample_weight"))
+    return {
+        metric.name: resampling.mean(users, metric.gains(ranks).numpy(), weights)
+        for metric in list_metrics(schema.protocol)
+    }
+
+
 def details(predictions: pd.DataFrame, schema: Schema) -> dict[str, Any]:
     protocol, shelf = schema.protocol, Shelf(schema)
-    starts = list(HISTORY_LENGTHS)
-    lengths = np.take(starts, np.searchsorted(starts, predictions["earlier_clicks"], "right") - 1)
     sampled = f"{protocol.test_negatives} negatives, sampled by {schema.negative_sampling} draws"
     unseen = int(np.sum(shelf.places(predictions["item"].to_numpy()) == NOWHERE))
     excluded = int(np.isinf(predictions["rank"]).sum()) - unseen
@@ -78,10 +89,6 @@ def details(predictions: pd.DataFrame, schema: Schema) -> dict[str, Any]:
             100 * excluded / len(predictions),
         )
     return {
-        "by_history_length": {
-            HISTORY_LENGTHS[start]: {"samples": len(rows), **_means(rows, schema)}
-            for start, rows in predictions.groupby(lengths)
-        },
         "protocol": {
             "split": schema.split,
             "ranked_against": sampled if protocol.test_negatives else "the whole catalogue",

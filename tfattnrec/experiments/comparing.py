@@ -1,0 +1,164 @@
+"""Does attention help on this log? Models, their twins and the baselines, on the same samples."""
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from tfattnrec import runs
+from tfattnrec.assessment import describe
+from tfattnrec.config import Config, Settings
+from tfattnrec.data.samples import Samples
+from tfattnrec.data.tables import Source
+from tfattnrec.errors import InputError, TrainingError
+from tfattnrec.experiments.comparison import COSTS, RESULTS, Comparison
+from tfattnrec.experiments.entries import Entry, entries
+from tfattnrec.experiments.folder import VERSION, Folder
+from tfattnrec.experiments.intervals import estimates
+from tfattnrec.experiments.trials import Trial
+from tfattnrec.experiments.verdicts import Contender, check_metric, judged
+from tfattnrec.folders import PathLike, write_whole
+from tfattnrec.protocol import merit
+from tfattnrec.report import comparison_report
+from tfattnrec.setups import Setup
+from tfattnrec.tasks import Recommender, Task, get_task
+from tfattnrec.training import check_parts, model_class
+
+log = logging.getLogger(__name__)
+
+
+class _Design(Settings):
+    seeds: int = Field(gt=0, le=100)
+    confidence: float = Field(ge=0.5, lt=1)
+
+
+def compare(
+    data: Source | None = None,
+    *,
+    models: str | Iterable[str],
+    out: PathLike,
+    seeds: int = 3,
+    metric: str | None = None,
+    confidence: float = 0.95,
+    config: Config | PathLike | None = None,
+    **settings: Any,
+) -> Comparison:
+    """Train each model and its twin without attention with several seeds, and judge them.
+
+    Args:
+        data: The log, as for `Estimator.fit`.
+        models: Names, which may have options, as in `["din", "din:attention=dot"]`.
+        out: The folder to write. Runs that it holds already are not trained again.
+        seeds: How often each model is trained.
+        metric: What decides the winner and the verdicts. It defaults to the task's headline.
+        confidence: The level of every interval.
+        config, **settings: As for `Estimator`, and the same for all models.
+    """
+    design = _Design.parse({"seeds": seeds, "confidence": confidence})
+    setup = Setup.of(config, data=data, **settings)
+    field = entries(models, setup.config.with_absolute_paths())
+    folder = Folder(out, "comparison", setup.config)
+    _, parts = setup.split([model_class(entry.config) for entry in field])
+    check_parts(parts)
+    schema = parts[0].schema
+    task = get_task(schema.task)
+    metric = metric or task.headline(schema)
+    if (users := _count_users(parts[2])) < 2:
+        raise InputError(
+            "The intervals come from resampling users, and the test part has only one."
+        )
+    # A model that does not suit the log, or a metric that it lacks, is refused before training.
+    untrained = [model_class(entry.config)(schema, **entry.config.options) for entry in field]
+    baselines = _baselines(task, untrained[0], parts, metric)
+    del untrained
+    folder.claim(parts)
+
+    numbers = range(setup.config.seed, setup.config.seed + design.seeds)
+    trials = {
+        entry.name: [Trial(folder.path, entry.config.updated({"seed": n})) for n in numbers]
+        for entry in field
+    }
+    _train(trials, parts)
+    log.info("Resampling the %s test users.", f"{users:,}")
+    trained = [_contender(entry, trials[entry.name], parts[2], metric) for entry in field]
+    results = {
+        "version": VERSION,
+        "task": task.name,
+        "metric": metric,
+        **design.model_dump(),
+        "test_users": users,
+        "data": describe(parts),
+        **judged(trained + baselines, metric, design.confidence),
+    }
+    best = max(trained, key=lambda each: merit(metric, each.validation))
+    page = comparison_report(results, runs.read(trials[best.name][0].folder).for_report())
+    write_whole(folder.path / RESULTS, json.dumps(results, indent=2, allow_nan=False))
+    write_whole(folder.path / runs.REPORT, page)
+    return Comparison(folder.path, results)
+
+
+def _count_users(samples: Samples) -> int:
+    groups = [np.unique(block.column("group", block.targets)) for block in samples.blocks()]
+    return len(np.unique(np.concatenate(groups)))
+
+
+def _train(trials: dict[str, list[Trial]], parts: Sequence[Samples]) -> None:
+    """Seed after seed, so that what an interrupted comparison has finished suits fewer seeds."""
+    order = [
+        (name, own[n], n)
+        for n in range(min(map(len, trials.values())))
+        for name, own in trials.items()
+    ]
+    for number, (name, trial, place) in enumerate(order, start=1):
+        note = " is done already" if trial.is_done else ""
+        log.info("[%d/%d] %s with seed %d%s", number, len(order), name, trial.config.seed, note)
+        try:
+            if not trial.is_done:
+                trial.train(parts, timed=place == 0)
+        except TrainingError as error:
+            raise TrainingError(f"{name}: {error} The finished runs are kept.") from None
+
+
+def _baselines(
+    task: Task, model: Recommender, parts: Sequence[Samples], metric: str
+) -> list[Contender]:
+    """`model` only supplies the rows, whose scores the baselines replace."""
+    training, *held_out = parts
+    validation, test = (task.baselines(task.predict(model, p), training, p) for p in held_out)
+    schema, contenders = training.schema, []
+    for name, predictions in test.items():
+        on_validation, on_test = (task.measure(x, schema) for x in (validation[name], predictions))
+        check_metric(metric, on_validation)
+        check_metric(metric, on_test)
+        figures = estimates(task, schema, [(on_test, predictions)])
+        facts = dict.fromkeys(["run", *COSTS, "faithfulness"])
+        contenders.append(Contender(name, "baseline", on_validation[metric], figures, facts=facts))
+    return contenders
+
+
+def _contender(entry: Entry, trials: Sequence[Trial], test: Samples, metric: str) -> Contender:
+    def mean(rows: Iterable[dict[str, Any]]) -> dict[str, Any]:
+        means = pd.DataFrame(rows, dtype=float).mean()
+        return means.astype(object).where(means.notna(), None).to_dict()
+
+    tested = ((trial.metrics["test"], trial.predictions()) for trial in trials)
+    faithful = [each for trial in trials if (each := trial.metrics["faithfulness"])]
+    costs = [trial.costs() for trial in trials]
+    facts = {
+        "run": trials[0].place,
+        **mean(costs),
+        "parameters": costs[0]["parameters"],
+        "faithfulness": mean(faithful) | {"samples": faithful[0]["samples"]} if faithful else None,
+    }
+    return Contender(
+        entry.name,
+        entry.kind,
+        validation=mean([trial.metrics["validation"] for trial in trials])[metric],
+        test=estimates(get_task(test.schema.task), test.schema, tested),
+        twin=entry.twin,
+        facts=facts,
+    )

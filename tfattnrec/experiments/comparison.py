@@ -1,0 +1,65 @@
+"""What a comparison found."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tfattnrec import runs
+from tfattnrec.errors import InputError, suggest
+from tfattnrec.estimator import Estimator
+
+RESULTS = "comparison.json"
+COSTS = ("training_seconds", "latency_ms", "parameters", "megabytes")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    folder: Path
+    results: dict[str, Any] = field(repr=False)
+    """The content of `comparison.json`, with every metric and difference and their intervals."""
+
+    @property
+    def winner(self) -> str:
+        """The best on the validation part. It may be a twin or a baseline."""
+        return self.results["winner"]
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """For each model with attention: `helps`, `hurts` or `no measurable difference`."""
+        return {
+            each["name"]: each["verdict"] for each in self.results["entries"] if each["verdict"]
+        }
+
+    @property
+    def report(self) -> Path:
+        return self.folder / runs.REPORT
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each contender: its test metrics, its gain over its twin, and its costs."""
+        metric, rows = self.results["metric"], {}
+        for entry in self.results["entries"]:
+            gain = (entry["against_twin"] or {}).get(metric, {})
+            rows[entry["name"]] = {
+                "kind": entry["kind"],
+                f"validation_{metric}": entry["validation"],
+                **{name: each["value"] for name, each in entry["test"].items()},
+                "gain": gain.get("value"),
+                "gain_low": gain.get("low"),
+                "gain_high": gain.get("high"),
+                **{key: entry[key] for key in ("verdict", *COSTS)},
+            }
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    def estimator(self, name: str | None = None) -> Estimator:
+        """A model as its first seed trained it. By default it is the winner."""
+        places = {each["name"]: each["run"] for each in self.results["entries"] if each["run"]}
+        if (name := name or self.winner) not in places:
+            raise InputError(f"{name!r} is no trained model. {suggest(name, places)}")
+        return Estimator.load(self.folder / places[name])
+
+    def __str__(self) -> str:
+        conclusions = filter(None, (entry["conclusion"] for entry in self.results["entries"]))
+        return "\n".join([f"The best on the validation part is {self.winner}.", *conclusions])

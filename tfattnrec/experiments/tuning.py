@@ -1,0 +1,129 @@
+"""A search for a model's best options, which never sees the test part."""
+
+import gc
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import Field
+
+from tfattnrec import runs, training
+from tfattnrec.config import LOCATION_KEYS, Config, Settings
+from tfattnrec.data.samples import Samples
+from tfattnrec.data.tables import Source
+from tfattnrec.errors import InputError, TrainingError
+from tfattnrec.experiments.folder import Folder
+from tfattnrec.experiments.spaces import next_settings, settings_of, space_of
+from tfattnrec.experiments.verdicts import check_metric
+from tfattnrec.folders import PathLike, write_whole
+from tfattnrec.protocol import merit
+from tfattnrec.setups import Setup
+from tfattnrec.tasks import Recommender, get_task
+from tfattnrec.tasks.task import Metrics
+
+log = logging.getLogger(__name__)
+
+TRIALS = "trials.json"
+
+
+@dataclass(frozen=True)
+class Tuning:
+    path: Path
+    """Of the best config, which `train` and the pipeline take."""
+    config: Config = field(repr=False)
+    metric: str
+    trials: pd.DataFrame = field(repr=False)
+    """Each trial's settings and validation metric, best first. Trial 1 is the config as given."""
+
+    def __str__(self) -> str:
+        values = self.trials[self.metric]
+        if values.index[0] == 1:
+            return f"No trial beat the settings as given: validation {self.metric} {values[1]:.4f}."
+        return (
+            f"Trial {values.index[0]} is the best, with validation {self.metric} "
+            f"{values.iloc[0]:.4f} against {values[1]:.4f} for the settings as given. The best of "
+            "many is partly luck, so expect less of a gain on the test part."
+        )
+
+
+class _Design(Settings):
+    trials: int = Field(gt=0, le=10_000)
+
+
+def tune(
+    data: Source | None = None,
+    *,
+    out: PathLike,
+    trials: int = 20,
+    search: Mapping[str, Any] | None = None,
+    metric: str | None = None,
+    config: Config | PathLike | None = None,
+    **settings: Any,
+) -> Tuning:
+    """Try settings for one model, and write the best on the validation part as a config.
+
+    Args:
+        data: The log, as for `Estimator.fit`.
+        out: The folder to write. Trials that it holds already count, and are not repeated.
+        trials: How many to make in all.
+        search: For each setting to search, a list of values or a range such as `"1e-4..1e-2"`.
+            By default, the usual options are searched, unless `config` or `settings` set them.
+        metric: What decides. It defaults to the task's headline.
+        config, **settings: As for `Estimator`, with `model` among them.
+    """
+    design = _Design.parse({"trials": trials})
+    setup = Setup.of(config, data=data, **settings)
+    config = setup.config.with_absolute_paths()
+    model_type, space = training.model_class(config), space_of(config, search)
+    folder = Folder(out, "search", config)
+    parts = setup.split([model_type])[1][:2]
+    training.check_parts(parts)
+    schema = parts[0].schema
+    metric = metric or get_task(schema.task).headline(schema)
+    check_metric(metric, _validated(model_type(schema, **config.options), parts[1]))
+    same = training.resolved(config).model_dump(exclude={*LOCATION_KEYS, "pipeline"})
+    folder.claim(parts, config=same, space=space, metric=metric)
+    log.info("Searching %s.", "; ".join(f"{key}: {each}" for key, each in space.items()))
+
+    with runs.reading(folder.path):
+        path = folder.path / TRIALS
+        done: list[dict[str, Any]] = json.loads(path.read_bytes()) if path.exists() else []
+    while len(done) < design.trials:
+        tried = [({key: x[key] for key in space}, merit(metric, x[metric])) for x in done]
+        chosen = next_settings(space, tried, config.seed) if done else settings_of(config, space)
+        if chosen is None:
+            log.info("Every combination has been tried.")
+            break
+        named = ", ".join(f"{key}={value}" for key, value in chosen.items())
+        log.info("[%d/%d] %s", len(done) + 1, design.trials, named)
+        done.append(chosen | {metric: _trial(config.updated(chosen), parts).get(metric)})
+        write_whole(path, json.dumps(done, indent=2))
+
+    order = sorted(range(len(done)), key=lambda place: -merit(metric, done[place][metric]))
+    if done[order[0]][metric] is None:
+        raise TrainingError("No trial gave a model. Try a lower `learning_rate`.")
+    best = training.resolved(config.updated({key: done[order[0]][key] for key in space}))
+    write_whole(folder.path / runs.CONFIG, best.to_yaml())
+    table = pd.DataFrame(done, pd.RangeIndex(1, len(done) + 1, name="trial")).iloc[order]
+    return Tuning(folder.path / runs.CONFIG, best, metric, table.astype({metric: float}))
+
+
+def _trial(config: Config, parts: Sequence[Samples]) -> Metrics:
+    """There are no metrics if the options do not go together, or if training diverges."""
+    gc.collect()  # A model's graphs refer to each other, and would pile up over many trials.
+    try:
+        return _validated(
+            training.fit(config, parts[0].with_seed(config.seed), parts[1]).model, parts[1]
+        )
+    except (InputError, TrainingError) as error:
+        log.warning("This trial failed: %s", error)
+        return {}
+
+
+def _validated(model: Recommender, validation: Samples) -> Metrics:
+    task = get_task(model.task_name)
+    return task.measure(task.predict(model, validation), model.schema)

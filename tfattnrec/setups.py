@@ -1,0 +1,53 @@
+"""A config, and those of its tables that were given as DataFrames."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from tfattnrec import devices
+from tfattnrec.config import PATH_KEYS, Config, DataConfig
+from tfattnrec.data.log import Log
+from tfattnrec.data.samples import Samples
+from tfattnrec.events import Events
+from tfattnrec.folders import PathLike
+from tfattnrec.tasks import Recommender
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    frames: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config: Config | PathLike | None, **settings: Any) -> "Setup":
+        if not isinstance(config, Config):
+            config = Config() if config is None else Config.load(config)
+        return cls(config).updated(**settings)
+
+    def updated(self, **settings: Any) -> "Setup":
+        """A table that is None stays as it was."""
+        tables = {key: settings.pop(key, None) for key in PATH_KEYS}
+        frames = dict(self.frames)
+        for key, table in tables.items():
+            if isinstance(table, pd.DataFrame):
+                frames[key], settings[key] = table, None
+            elif table is not None:
+                frames.pop(key, None)
+                settings[key] = table
+        return Setup(self.config.updated(settings), frames)
+
+    def split(self, models: Iterable[type[Recommender]]) -> tuple[Log, tuple[Samples, ...]]:
+        """The log, and its parts for some models of one task."""
+        config = self.config
+        devices.strategy(config)  # Workers join before anything else uses TensorFlow.
+        tables = {key: getattr(config, key) for key in PATH_KEYS} | dict(self.frames)
+        events = Events(**tables, **config.model_dump(include=set(DataConfig.model_fields)))
+        for model in models:
+            model.check_columns(events.log.columns)
+        log.info("%s", events.survey.describe())
+        return events.log, events.split(model.task_name)

@@ -1,0 +1,66 @@
+"""How far attention can be trusted: whether the events that it weighs most move the score most."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.data.blocks import Arrays
+from tfattnrec.tasks.candidates.explanations import without
+from tfattnrec.tasks.task import Metrics
+
+SAMPLES = 200
+MIN_EVENTS, MAX_EVENTS = 3, 50
+"""A sample needs this many weighed events, and the effects of at most this many are computed."""
+DELETED_SHARE = 0.2
+RANDOM_DELETIONS = 5
+_SAMPLES_AT_ONCE = 25
+
+
+def faithfulness(
+    score: Callable[[Arrays], np.ndarray], inputs: Arrays, attention: np.ndarray
+) -> Metrics | None:
+    """For requests with one candidate each, their `attention` [B, T], and a scorer that gives [B].
+
+    Only events with a weight take part. Else a model that ignores non-clicks would look faithful
+    for that alone. Sizes count and signs do not, as a later layer may turn any sign round.
+    """
+    weights = np.abs(attention)
+    rows = np.flatnonzero(np.count_nonzero(weights, axis=1) >= MIN_EVENTS)[:SAMPLES]
+    if not len(rows):
+        return None
+    rng, results = np.random.default_rng(0), []
+    for start in range(0, len(rows), _SAMPLES_AT_ONCE):
+        some = rows[start : start + _SAMPLES_AT_ONCE]
+        singles, removals = zip(*(_removals(weights[row], rng) for row in some), strict=True)
+        sizes = list(map(len, removals))
+        scores = score(without(inputs, some.repeat(sizes), np.concatenate(removals)))
+        for row, events, own in zip(
+            some, singles, np.split(scores, np.cumsum(sizes)), strict=False
+        ):
+            most, random, effects = np.split(np.abs(own[1:] - own[0]), [1, 1 + RANDOM_DELETIONS])
+            results.append((most[0], random.mean(), _spearman(weights[row, events], effects)))
+    means = pd.DataFrame(results).mean().astype(object).where(pd.notna, None)
+    names = ("most_attended_deleted", "random_deleted", "rank_correlation")
+    return {"samples": len(rows), **dict(zip(names, means, strict=True))}
+
+
+def _removals(weights: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Some events, and masks of: nothing, the most attended, random ones, and each of the some."""
+    weighed = rng.permutation(np.flatnonzero(weights))  # So that chance breaks ties.
+    count = max(1, round(DELETED_SHARE * len(weighed)))
+    most = weighed[np.argsort(-weights[weighed], kind="stable")[:count]]
+    random = (rng.choice(weighed, count, replace=False) for _ in range(RANDOM_DELETIONS))
+    singles = weighed[:MAX_EVENTS]
+    groups = [singles[:0], most, *random, *singles[:, None]]
+    masks = np.zeros((len(groups), len(weights)), bool)
+    for mask, events in zip(masks, groups, strict=True):
+        mask[events] = True
+    return singles, masks
+
+
+def _spearman(weights: np.ndarray, effects: np.ndarray) -> float:
+    """NaN for weights that differ by rounding alone, as uniform ones do."""
+    if np.ptp(weights) <= 1e-5 * weights.max() or not np.ptp(effects):
+        return np.nan
+    return pd.Series(weights).corr(pd.Series(effects), method="spearman")
