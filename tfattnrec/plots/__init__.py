@@ -1,1 +1,24 @@
-"""Plots of explanations."""
+"""Plots of explanations. Each is a matplotlib figure that a notebook shows and `savefig` writes."""
+
+from tfattnrec.plots.heat_maps import field_pairs, heads, heat_map
+from tfattnrec.plots.history import Explanation, checked
+from tfattnrec.plots.images import regions
+from tfattnrec.plots.shares import long_term_share
+from tfattnrec.plots.style import Plot
+from tfattnrec.plots.timelines import timeline
+
+__all__ = [
+    "Plot",
+    "field_pairs",
+    "heads",
+    "heat_map",
+    "long_term_share",
+    "of",
+    "regions",
+    "timeline",
+]
+
+
+def of(explanation: Explanation) -> Plot:
+    """The plot that fits: field pairs for a model that has them, or else the timeline."""
+    return field_pairs(explanation) if checked(explanation).get("pairs") else timeline(explanation)

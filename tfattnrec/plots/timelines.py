@@ -1,0 +1,123 @@
+"""A history as a timeline, with each event's attention and effect."""
+
+import itertools
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from tfattnrec.plots.history import Explanation, History, column, history
+from tfattnrec.plots.style import BLUE, GREY, INK, LINE, MUTED, RED, WASH, Plot, styled
+from tfattnrec.plots.text import decimals, label, name_of, number
+
+TITLES = {"attention": "Attention", "effect": "Effect on the score"}
+_ROW_INCHES = 0.25
+
+
+@styled()
+def timeline(explanation: Explanation, limit: int = 20) -> Plot:
+    """Each event's attention and effect, from the oldest at the top to the newest.
+
+    Of a history with more than `limit` events, those that matter most get a row, and a strip
+    above shows where in the whole history they are.
+    """
+    shown = history(explanation, limit)
+    title = f"Why {label(name_of(explanation), 50)} scores {number(explanation.get('score'))}"
+    if not shown.events:
+        plot = Plot(figsize=(8.5, 0.9))
+        plot.headline(title, "The history is empty, so no event had a part in this score.")
+        return plot
+
+    keys = ["attention", "effect"] if shown.has_attention else ["effect"]
+    heights = [0.6] * bool(shown.note) + [_ROW_INCHES * len(shown.events)]
+    plot = Plot(figsize=(8.5, sum(heights) + 0.95 + 0.6 * bool(shown.note)))
+    grid = plot.add_gridspec(
+        len(heights), len(keys) + 1, height_ratios=heights, width_ratios=[0.2] + [1] * len(keys)
+    )
+    spine = plot.add_subplot(grid[-1, 0])
+    panels = [plot.add_subplot(grid[-1, place + 1], label=key) for place, key in enumerate(keys)]
+    for axes in (spine, *panels):
+        axes.set(ylim=(len(shown.events) - 0.5, -0.5), xticks=[], yticks=[])
+        axes.spines[:].set_visible(False)
+    _draw_spine(spine, shown)
+    for axes, key in zip(panels, keys, strict=True):
+        _draw_bars(axes, shown, key)
+    _mark_sessions(panels, shown, explanation)
+    if shown.note:
+        _draw_overview(plot.add_subplot(grid[0, 1:]), shown, explanation, keys[0])
+
+    notes = ["An effect is the score less the score without that event.", shown.note]
+    if not all(event.clicked for event in shown.events):
+        notes.insert(0, "● click   ○ non-click.")
+    plot.headline(title, "  ".join(notes).strip())
+    return plot
+
+
+def _draw_spine(axes: Axes, shown: History) -> None:
+    """Names, and a dot with its age for each event. The line is dotted where some are left out."""
+    events = shown.events
+    axes.set_xlim(-0.15, 1)
+    axes.set_yticks(range(len(events)), [label(event.name, 36) for event in events])
+    axes.tick_params(length=0, labelcolor=INK)
+    for row, (before, after) in enumerate(itertools.pairwise(events)):
+        style = "-" if after.place == before.place + 1 else ":"
+        axes.add_line(Line2D([0, 0], [row, row + 1], color=GREY, linewidth=1, linestyle=style))
+    faces = [INK if event.clicked else "white" for event in events]
+    axes.scatter([0] * len(events), range(len(events)), 24, faces, edgecolors=INK, zorder=3)
+    for row, event in enumerate(events):
+        axes.text(0.2, row, event.when, va="center", size=8, color=MUTED)
+
+
+def _draw_bars(axes: Axes, shown: History, key: str) -> None:
+    values = [getattr(event, key) for event in shown.events]
+    widths = np.nan_to_num(np.array(values, float))
+    colours = [RED if width < 0 else BLUE for width in widths]
+    faces = [
+        c if event.clicked else "white" for c, event in zip(colours, shown.events, strict=True)
+    ]
+    bars = axes.barh(range(len(widths)), widths, 0.6, color=faces, edgecolor=colours, linewidth=0.8)
+    places = decimals(values)
+    texts = [number(value, places, signed=key == "effect") for value in values]
+    axes.bar_label(bars, texts, padding=3, size=8, color=MUTED)
+    low, high = min(widths.min(), 0), max(widths.max(), 0)
+    room = (0.2 + 0.04 * places) * ((high - low) or 1)  # For the figures beside the bars.
+    axes.set_xlim(low - room * (1 if low < 0 else 0.05), high + room)
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.set_title(TITLES[key], weight="bold", color=MUTED)
+
+
+def _mark_sessions(panels: list[Axes], shown: History, explanation: Explanation) -> None:
+    weights = {each["session"]: each.get("attention") for each in explanation.get("sessions", [])}
+    middles, names, top = [], [], -0.5
+    for session, members in itertools.groupby(event.session for event in shown.events):
+        bottom = top + len(list(members))
+        if session is not None:
+            for axes in panels:
+                axes.axhspan(top + 0.06, bottom - 0.06, facecolor=WASH, edgecolor=LINE, zorder=0)
+            weight = weights.get(session)
+            middles.append((top + bottom) / 2)
+            names.append(
+                f"Session {session}" + ("" if weight is None else f": {number(weight, 2)}")
+            )
+        top = bottom
+    panels[-1].yaxis.tick_right()
+    panels[-1].set_yticks(middles, names, size=8)
+    panels[-1].tick_params(length=0)
+
+
+def _draw_overview(axes: Axes, shown: History, explanation: Explanation, key: str) -> None:
+    values = np.nan_to_num(column(explanation["events"], key))
+    places = [event.place for event in shown.events]
+    back = shown.total - np.arange(shown.total)
+    axes.vlines(back, 0, values, GREY, linewidth=min(3, 250 / shown.total))
+    colours = [RED if value < 0 else BLUE for value in values[places]]
+    axes.vlines(
+        back[places], 0, values[places], colours, linewidth=np.clip(250 / shown.total, 1, 3)
+    )
+    axes.set(xlim=(1.01 * shown.total + 0.5, 0.5 - 0.01 * shown.total), yticks=[])
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.0f} back")
+    axes.tick_params(labelsize=8)
+    axes.spines["left"].set_visible(False)
+    axes.set_title(f"{TITLES[key]}, over the whole history", weight="bold", color=MUTED)

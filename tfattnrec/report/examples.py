@@ -1,0 +1,42 @@
+"""What a report shows of a run's explained examples."""
+
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from tfattnrec.plots import matrices
+from tfattnrec.plots.history import Explanation, column
+from tfattnrec.plots.shares import timed_shares
+from tfattnrec.report import charts
+
+ROWS = 8
+"""The most events, fields or pairs in one table."""
+
+
+def strongest_pairs(explanation: Explanation) -> list[dict[str, Any]]:
+    pairs = explanation.get("pairs") or []
+    return sorted(pairs, key=lambda pair: -abs(pair.get("term") or pair.get("attention") or 0))[
+        :ROWS
+    ]
+
+
+def pair_matrix(explained: list[Explanation]) -> matrices.Matrix | None:
+    """Of the first example."""
+    if not explained or not explained[0].get("pairs"):
+        return None
+    return matrices.fields_by_fields(explained[0], None, ROWS)
+
+
+def candidate_matrix(candidates: list[Explanation]) -> matrices.Matrix | None:
+    """History by candidates: of attention if that depends on the candidate, or else of effects."""
+    for value in ("attention", "effect"):
+        values = np.nan_to_num([column(each["events"], value) for each in candidates])
+        if values.size and not np.allclose(values, values[0], atol=1e-7, rtol=1e-4):
+            return matrices.candidates_by_history(candidates, value, ROWS).transposed()
+    return None
+
+
+def share_chart(samples: list[Explanation]) -> Markup | None:
+    seconds, shares = timed_shares(samples)
+    return charts.long_term_share(seconds, shares) if len(shares) else None
