@@ -1,6 +1,7 @@
 """The real TFX pipeline, from a raw log to a served model."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -367,7 +368,10 @@ def test_the_trainer_runs_on_two_replicas(strategy, outcome, config, python, wor
 def test_the_demo(python, tmp_path):
     result = python("-m", "tfattnrec", "demo", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    aucs = {row[0]: float(row[-6]) for row in map(str.split, result.stdout.splitlines()[-5:-2])}
+    aucs = {row[0]: float(row[-6]) for row in map(str.split, result.stdout.splitlines()[-6:-3])}
     assert aucs["din"] > aucs["counting"] > aucs["item_rate"]
-    assert "chance of 4+ stars" in result.stdout
+    best = result.stdout.partition("chance of 4+ stars\n")[2].split("  ")[0]
+    assert f"Why {best}?" in result.stdout
+    report = result.stdout.partition("The report is ")[2].splitlines()[0]
+    assert f"{aucs['din']:.3f}"[:-1] in Path(report).read_text()
     assert (tmp_path / "runs/demo/serving/din/1/saved_model.pb").exists()

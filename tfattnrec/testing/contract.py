@@ -16,6 +16,7 @@ from tfattnrec.backend import keras, tf
 from tfattnrec.data.records import to_example
 from tfattnrec.protocol import ABSENT, WARMUP_FILE, is_per_step, new_item_input
 from tfattnrec.schema import PADDING, UNKNOWN
+from tfattnrec.tasks import get_task
 from tfattnrec.testing.batching import assert_batching_changes_nothing
 from tfattnrec.testing.checks import (
     assert_differ,
@@ -282,8 +283,15 @@ class Contract:
             pd.DataFrame(row).assign(user_id="u1"), past.assign(user_id="u1")
         )
         assert ("attention" in explained) == ("history" in weights)
-        if "history" in weights:
-            assert_same(explained["attention"], weights["history"][0, 0])
+        for name, each in weights.items():
+            if each.shape.rank <= 3 + is_per_step(name):
+                assert_same(explained["attention" if name == "history" else name], each[0, 0])
+
+    def test_a_run_can_explain_its_test_samples(self, served: Subject) -> None:
+        faithfulness, examples = get_task(self.task).study(served.model, served.test)
+        first = json.loads(json.dumps(examples, allow_nan=False))["explained"][0]
+        assert first["item"] in served.model.schema.items.ids
+        assert (faithfulness is None) == (first["events"][0]["attention"] is None)
 
     # Saving and exporting
 
