@@ -11,6 +11,9 @@ from tfattnrec.plots.text import duration, name_of
 
 Explanation = Mapping[str, Any]
 
+_NOISE = 1e-6
+"""Scores are float32, so an effect below this share of the score is rounding."""
+
 
 @dataclass(frozen=True)
 class Event:
@@ -53,8 +56,9 @@ def checked(explanation: Explanation) -> Explanation:
 def history(explanation: Explanation, limit: int, weights: np.ndarray | None = None) -> History:
     """At most `limit` events: those with the largest `weights` [T], or attention or effect."""
     events = checked(explanation)["events"]
+    effects = per_event(explanation, "effect")
     if weights is None:
-        weights = np.maximum(*(_relative(column(events, key)) for key in ("attention", "effect")))
+        weights = np.maximum(_relative(column(events, "attention")), _relative(effects))
     now = explanation.get("time")
     shown = [
         Event(
@@ -64,12 +68,19 @@ def history(explanation: Explanation, limit: int, weights: np.ndarray | None = N
             when=_when(event.get("time"), now, len(events) - place),
             session=event.get("session"),
             attention=event.get("attention"),
-            effect=event.get("effect"),
+            effect=None if np.isnan(effects[place]) else float(effects[place]),
         )
         for place in largest(weights, limit)
         for event in [events[place]]
     ]
     return History(shown, len(events))
+
+
+def per_event(explanation: Explanation, key: str) -> np.ndarray:
+    values = column(explanation["events"], key)
+    if key == "effect":
+        values[np.abs(values) < _NOISE * abs(explanation.get("score") or 0)] = 0
+    return values
 
 
 def column(rows: Sequence[Mapping[str, Any]], key: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.plots.history import Event, Explanation, checked, column, history, largest
+from tfattnrec.plots.history import Event, Explanation, checked, history, largest, per_event
 from tfattnrec.plots.style import ink_on, shades
 from tfattnrec.plots.text import decimals, name_of, number
 
@@ -61,7 +61,7 @@ def candidates_by_history(explanations: Iterable[Explanation], value: str, limit
     if len({tuple(event["item"] for event in each["events"]) for each in candidates}) != 1:
         raise InputError("A heat map needs one or more explanations, all of the same history.")
     _require(value, candidates[0]["events"], (int, float), "events")
-    values = np.array([column(each["events"], value) for each in candidates])
+    values = np.array([per_event(each, value) for each in candidates])
     shown = history(candidates[0], limit, np.abs(np.nan_to_num(values)).max(axis=0))
     names = [name_of(each) for each in candidates]
     values = values[:, [event.place for event in shown.events]]
@@ -76,7 +76,9 @@ def events_by_part(explanation: Explanation, value: str, limit: int) -> Matrix:
     width = max(1, *map(len, lists))
     values = np.array([[*each, *[None] * (width - len(each))] for each in lists], float)
     numbers = [str(place + 1) for place in range(width)]
-    return Matrix([_marked(event) for event in shown.events], numbers, values, value, shown.note)
+    return Matrix(
+        [_marked(event) for event in shown.events], numbers, values, "attention", shown.note
+    )
 
 
 def fields_by_fields(explanation: Explanation, value: str | None, limit: int) -> Matrix:

@@ -45,7 +45,7 @@ def timed_shares(explanations: list[Explanation]) -> tuple[np.ndarray, np.ndarra
 
 
 def draw_shares(axes: Axes, seconds: np.ndarray, shares: np.ndarray) -> None:
-    axes.scatter(seconds, shares, 12, GREY, alpha=0.6, linewidths=0, label="One request")
+    axes.scatter(seconds, shares, 14, GREY, alpha=0.8, linewidths=0, label="One request")
     if (count := min(len(shares) // _BIN_SIZE, _MAX_BINS)) > 1:
         bins = np.array_split(np.argsort(seconds, kind="stable"), count)
         middles = [np.exp(np.log(seconds[each]).mean()) for each in bins]

@@ -61,6 +61,7 @@ def _settings() -> dict[str, Any]:
         "grid.color": LINE,
         "grid.linewidth": 0.6,
         "legend.frameon": False,
+        "savefig.facecolor": "auto",
         "xtick.color": GREY,
         "xtick.labelcolor": MUTED,
         "ytick.color": GREY,
@@ -69,9 +70,9 @@ def _settings() -> dict[str, Any]:
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    """Our settings in place of the user's, which come back afterwards. Also a decorator."""
-    with matplotlib.style.context(["default", _settings()]), warnings.catch_warnings():
+def styled(alone: bool = True) -> Iterator[None]:
+    """Our settings, `alone` or on top of the user's, which come back afterwards."""
+    with matplotlib.style.context(_settings(), after_reset=alone), warnings.catch_warnings():
         # A character that no font has is drawn as a box, which says as much as the warning.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
@@ -81,8 +82,12 @@ class Plot(Figure):
     """A matplotlib figure that a notebook shows without `%matplotlib`. Pyplot never sees it."""
 
     def draw(self, renderer: RendererBase) -> None:
-        with styled():  # Ticks are made only now.
+        with styled(alone=False):  # Ticks are made only now.
             super().draw(renderer)
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with styled(alone=False):
+            super().savefig(*arguments, **options)
 
     def headline(self, title: str, note: str = "") -> None:
         """A title above, and small print below."""

@@ -53,8 +53,8 @@ def number(value: float | None, places: int | None = None, signed: bool = False)
     return f"{value:{'+' if signed and value else ''},.{places}f}".replace("-", "\N{MINUS SIGN}")
 
 
-def percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{number(100 * share, decimals([100 * share or 10]))}%"
+def percent(share: float, digits: int = 2) -> str:
+    return f"{number(100 * share, decimals([100 * share or 100], digits))}%"
 
 
 def duration(seconds: float) -> str:

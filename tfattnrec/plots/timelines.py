@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from tfattnrec.plots.history import Explanation, History, column, history
+from tfattnrec.plots.history import Explanation, History, history, per_event
 from tfattnrec.plots.style import BLUE, GREY, INK, LINE, MUTED, RED, WASH, Plot, styled
 from tfattnrec.plots.text import decimals, label, name_of, number
 
@@ -25,7 +25,7 @@ def timeline(explanation: Explanation, limit: int = 20) -> Plot:
     shown = history(explanation, limit)
     title = f"Why {label(name_of(explanation), 50)} scores {number(explanation.get('score'))}"
     if not shown.events:
-        plot = Plot(figsize=(8.5, 0.9))
+        plot = Plot(figsize=(8.5, 0.6))
         plot.headline(title, "The history is empty, so no event had a part in this score.")
         return plot
 
@@ -47,7 +47,10 @@ def timeline(explanation: Explanation, limit: int = 20) -> Plot:
     if shown.note:
         _draw_overview(plot.add_subplot(grid[0, 1:]), shown, explanation, keys[0])
 
-    notes = ["An effect is the score less the score without that event.", shown.note]
+    notes = [
+        "An effect is how much higher the score is with the event than without it.",
+        shown.note,
+    ]
     if not all(event.clicked for event in shown.events):
         notes.insert(0, "● click   ○ non-click.")
     plot.headline(title, "  ".join(notes).strip())
@@ -81,7 +84,7 @@ def _draw_bars(axes: Axes, shown: History, key: str) -> None:
     texts = [number(value, places, signed=key == "effect") for value in values]
     axes.bar_label(bars, texts, padding=3, size=8, color=MUTED)
     low, high = min(widths.min(), 0), max(widths.max(), 0)
-    room = (0.2 + 0.04 * places) * ((high - low) or 1)  # For the figures beside the bars.
+    room = (0.22 + 0.06 * places) * ((high - low) or 1)  # For the figures beside the bars.
     axes.set_xlim(low - room * (1 if low < 0 else 0.05), high + room)
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.set_title(TITLES[key], weight="bold", color=MUTED)
@@ -89,25 +92,23 @@ def _draw_bars(axes: Axes, shown: History, key: str) -> None:
 
 def _mark_sessions(panels: list[Axes], shown: History, explanation: Explanation) -> None:
     weights = {each["session"]: each.get("attention") for each in explanation.get("sessions", [])}
-    middles, names, top = [], [], -0.5
-    for session, members in itertools.groupby(event.session for event in shown.events):
-        bottom = top + len(list(members))
-        if session is not None:
-            for axes in panels:
-                axes.axhspan(top + 0.06, bottom - 0.06, facecolor=WASH, edgecolor=LINE, zorder=0)
-            weight = weights.get(session)
-            middles.append((top + bottom) / 2)
-            names.append(
-                f"Session {session}" + ("" if weight is None else f": {number(weight, 2)}")
-            )
-        top = bottom
+    members = [(event.session, row) for row, event in enumerate(shown.events)]
+    middles, names = [], []
+    # A band also covers the events of no session, such as non-clicks, that lie inside it.
+    for session, run in itertools.groupby((m for m in members if m[0] is not None), lambda m: m[0]):
+        rows = [row for _, row in run]
+        for axes in panels:
+            axes.axhspan(rows[0] - 0.44, rows[-1] + 0.44, facecolor=WASH, edgecolor=LINE, zorder=0)
+        weight = weights.get(session)
+        middles.append((rows[0] + rows[-1]) / 2)
+        names.append(f"Session {session}" + ("" if weight is None else f": {number(weight, 2)}"))
     panels[-1].yaxis.tick_right()
     panels[-1].set_yticks(middles, names, size=8)
     panels[-1].tick_params(length=0)
 
 
 def _draw_overview(axes: Axes, shown: History, explanation: Explanation, key: str) -> None:
-    values = np.nan_to_num(column(explanation["events"], key))
+    values = np.nan_to_num(per_event(explanation, key))
     places = [event.place for event in shown.events]
     back = shown.total - np.arange(shown.total)
     axes.vlines(back, 0, values, GREY, linewidth=min(3, 250 / shown.total))
@@ -117,7 +118,7 @@ def _draw_overview(axes: Axes, shown: History, explanation: Explanation, key: st
     )
     axes.set(xlim=(1.01 * shown.total + 0.5, 0.5 - 0.01 * shown.total), yticks=[])
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter("{x:,.0f} back")
+    axes.xaxis.set_major_formatter(lambda steps, _: f"{steps:,.0f} back" if steps else "now")
     axes.tick_params(labelsize=8)
     axes.spines["left"].set_visible(False)
     axes.set_title(f"{TITLES[key]}, over the whole history", weight="bold", color=MUTED)

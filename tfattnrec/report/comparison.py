@@ -3,69 +3,76 @@
 from dataclasses import dataclass
 from typing import Any
 
+from tfattnrec.plots.text import decimals
 from tfattnrec.report.glossary import Metric, tone
+from tfattnrec.report.run import deletion_ratio
 from tfattnrec.report.scales import Scale
+
+Entry = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Difference:
-    """One entry less another."""
+class Interval:
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
 
-    name: str
-    other: str
-    value: float
-    low: float | None
-    high: float | None
-    tone: str
+    @property
+    def has_ends(self) -> bool:
+        return self.low is not None and self.high is not None
+
+    def tone(self, metric: Metric) -> str:
+        """Of a difference: level, unless all of it is on one side of zero."""
+        if self.low is None or self.high is None or self.low <= 0 <= self.high:
+            return tone(0)
+        return tone(metric.sign * self.low)
 
 
 @dataclass(frozen=True)
 class Forest:
-    rows: list[Difference]
+    rows: list[tuple[Entry, Interval]]
     scale: Scale
+    places: int
 
 
 class Standings:
     def __init__(self, comparison: dict[str, Any]) -> None:
         self.metric = Metric(comparison["metric"])
-        self.entries = entries = comparison["entries"]
-        self.models = [entry for entry in entries if entry["kind"] == "model"]
-        self.winner = next(each for each in entries if each["name"] == comparison["winner"])
-        keys = [self.metric.key, *(key for entry in entries for key in entry["test"])]
+        self.entries: list[Entry] = comparison["entries"]
+        self.winner = next(each for each in self.entries if each["name"] == comparison["winner"])
+        keys = [self.metric.key, *(key for entry in self.entries for key in entry["test"])]
         self.metrics = [Metric(key) for key in dict.fromkeys(keys)]
 
     @property
-    def ranked(self) -> list[dict[str, Any]]:
+    def ranked(self) -> list[Entry]:
         """Best first, on the validation part as the winner was picked."""
-        known = [entry for entry in self.entries if entry.get("validation") is not None]
+        known = [entry for entry in self.entries if entry["validation"] is not None]
         known.sort(key=lambda entry: -self.metric.sign * entry["validation"])
-        return known + [entry for entry in self.entries if entry not in known]
+        return known + [entry for entry in self.entries if entry["validation"] is None]
+
+    @property
+    def weighing(self) -> list[Entry]:
+        """The models whose faithfulness is known, each with its `ratio` and `rank_correlation`."""
+        return [
+            entry | trust | {"ratio": deletion_ratio(trust)}
+            for entry in self.ranked
+            if entry["kind"] == "model" and (trust := entry.get("faithfulness"))
+        ]
 
     def with_verdict(self, verdict: str) -> list[str]:
-        return [entry["name"] for entry in self.entries if entry.get("verdict") == verdict]
+        return [entry["name"] for entry in self.entries if entry["verdict"] == verdict]
 
-    def figure(self, entry: dict[str, Any], part: str, metric: Metric | None = None) -> dict:
-        """An interval, whose figures are None if there is none."""
-        interval = (entry.get(part) or {}).get((metric or self.metric).key)
-        return interval or dict.fromkeys(["value", "low", "high"])
+    def interval(self, entry: Entry, part: str, metric: Metric) -> Interval:
+        """`part` is "test", "against_twin" or "against_winner"."""
+        figures = (entry[part] or {}).get(metric.key) or {}
+        return Interval(*(figures.get(key) for key in ("value", "low", "high")))
 
     def places(self, metric: Metric) -> int:
-        return metric.places(self.figure(each, "test", metric)["value"] for each in self.entries)
+        return metric.places(self.interval(each, "test", metric).value for each in self.entries)
 
-    def tone(self, interval: dict[str, Any], metric: Metric | None = None) -> str:
-        """Of a difference: level, unless its whole interval is on one side of zero."""
-        low, high = interval["low"], interval["high"]
-        is_clear = low is not None and high is not None and (low > 0 or high < 0)
-        return tone((metric or self.metric).sign * low if is_clear else 0)
-
-    def forest(self, part: str) -> Forest | None:
-        """Of the differences "against_twin" or "against_winner"."""
-        rows = []
-        for entry in self.entries if part == "against_twin" else self.ranked:
-            interval = self.figure(entry, part)
-            other = entry["twin"] if part == "against_twin" else self.winner["name"]
-            if interval["value"] is not None and other != entry["name"]:
-                value, low, high = (interval[key] for key in ("value", "low", "high"))
-                rows.append(Difference(entry["name"], other, value, low, high, self.tone(interval)))
-        ends = [end for row in rows for end in (row.value, row.low, row.high)]
-        return Forest(rows, Scale(ends, margin=0.08)) if rows else None
+    def forest(self, entries: list[Entry], part: str) -> Forest | None:
+        rows = [(entry, self.interval(entry, part, self.metric)) for entry in entries]
+        rows = [(entry, interval) for entry, interval in rows if interval.value is not None]
+        ends = [end for _, each in rows for end in (each.value, each.low, each.high)]
+        places = max(self.places(self.metric), decimals(ends))
+        return Forest(rows, Scale(ends, margin=0.06), places) if rows else None

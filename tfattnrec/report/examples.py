@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 
 from tfattnrec.plots import matrices
-from tfattnrec.plots.history import Explanation, column
+from tfattnrec.plots.history import Explanation, per_event
 from tfattnrec.plots.shares import timed_shares
 from tfattnrec.report import charts
 
@@ -31,8 +31,8 @@ def pair_matrix(explained: list[Explanation]) -> matrices.Matrix | None:
 def candidate_matrix(candidates: list[Explanation]) -> matrices.Matrix | None:
     """History by candidates: of attention if that depends on the candidate, or else of effects."""
     for value in ("attention", "effect"):
-        values = np.nan_to_num([column(each["events"], value) for each in candidates])
-        if values.size and not np.allclose(values, values[0], atol=1e-7, rtol=1e-4):
+        values = np.nan_to_num([per_event(each, value) for each in candidates])
+        if values.size and not np.allclose(values, values[0], atol=1e-6, rtol=1e-4):
             return matrices.candidates_by_history(candidates, value, ROWS).transposed()
     return None
 

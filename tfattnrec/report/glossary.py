@@ -8,19 +8,19 @@ from tfattnrec.protocol import lower_is_better
 
 _METRICS = {
     "auc": ("AUC", "How often a clicked item scores above one that was not. Chance is 0.5."),
-    "gauc": ("AUC per user", "The same within each user, so spotting keen users earns nothing."),
+    "gauc": ("AUC per user", "AUC within each user, so spotting keen users earns nothing."),
     "request_auc": ("AUC per request", "How well one user's items are ordered at one moment."),
-    "log_loss": ("Log loss", "The error of the predicted probabilities."),
+    "log_loss": ("log loss", "The error of the predicted probabilities."),
     "f1": (
         "F1",
         "Precision and recall at a probability of 0.5. It says little if clicks are rare.",
     ),
-    "ece": ("Calibration error", "The mean gap between predicted and observed click rates."),
-    "hit_rate": ("Hit rate at {k}", "How often the clicked item is among the first {k}."),
+    "ece": ("calibration error", "The mean gap between predicted and observed click rates."),
+    "hit_rate": ("hit rate at {k}", "How often the clicked item is among the first {k}."),
     "mrr": ("MRR at {k}", "The mean of 1 over the clicked item's rank, with 0 beyond {k}."),
     "ndcg": ("NDCG at {k}", "How high in the first {k} the clicked item is. Always first is 1."),
-    "coverage": ("Coverage at {k}", "The share of the catalogue that is in some list of {k}."),
-    "loss": ("Loss", "The error that training reduces."),
+    "coverage": ("coverage at {k}", "The share of the catalogue that is in some list of {k}."),
+    "loss": ("loss", "The error that training reduces."),
 }
 
 BASELINES = {
@@ -40,8 +40,12 @@ class Metric:
         return self._words[0]
 
     @property
+    def title(self) -> str:
+        return self.name[:1].upper() + self.name[1:]
+
+    @property
     def meaning(self) -> str:
-        return self._words[1]
+        return f"{self._words[1]} {self.direction if self.sign < 0 else ''}".strip()
 
     @property
     def sign(self) -> int:
@@ -58,7 +62,9 @@ class Metric:
         return 0.5 if self.key.endswith("auc") else 0
 
     def places(self, values: Iterable[float | None]) -> int:
-        return max(decimals(values, 3), 4) if self.origin else min(decimals(values, 4), 5)
+        """Four digits or four decimals, and a fifth decimal for figures below 0.01."""
+        places = decimals(values, 4)
+        return places if places <= 4 else min(places - 1, 5)
 
     def best(self, values: dict[str, float | None]) -> str | None:
         """The name of the best value."""

@@ -13,7 +13,7 @@ from tfattnrec.plots import style, text
 from tfattnrec.plots.history import history
 from tfattnrec.report import examples, glossary
 from tfattnrec.report.comparison import Standings
-from tfattnrec.report.run import Findings, Run
+from tfattnrec.report.run import Findings, Run, deletion_ratio
 from tfattnrec.report.scales import Scale
 
 
@@ -50,7 +50,6 @@ def _templates() -> jinja2.Environment:
         autoescape=True,
         finalize=_printable,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     formats = (text.counted, text.decimals, text.duration, text.name_of, text.number, text.percent)
@@ -59,6 +58,7 @@ def _templates() -> jinja2.Environment:
         "BASELINES": glossary.BASELINES,
         "Metric": glossary.Metric,
         "Scale": Scale,
+        "deletion_ratio": deletion_ratio,
         "examples": examples,
         "history": history,
         "palette": style,

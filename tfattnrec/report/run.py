@@ -9,6 +9,7 @@ from markupsafe import Markup
 from tfattnrec.plots.history import column
 from tfattnrec.report import charts
 from tfattnrec.report.glossary import Metric
+from tfattnrec.report.scales import Scale
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,12 @@ class Result:
         if self.value is None or theirs is None:
             return None
         return self.metric.sign * (round(self.value, self.places) - round(theirs, self.places))
+
+
+def deletion_ratio(faithfulness: dict[str, Any]) -> float | None:
+    """How many times as far the most attended events move a score as random ones do."""
+    most, random = faithfulness["most_attended_deleted"], faithfulness["random_deleted"]
+    return most / random if most is not None and random else None
 
 
 class Findings:
@@ -85,6 +92,18 @@ class Findings:
         """The other metrics on which a baseline is better."""
         return [result.metric.name for result in self.results[1:] if (result.lead or 0) < 0]
 
+    @property
+    def slices(self) -> dict[str, dict[str, dict[str, Any]]]:
+        return {name: rows for name, rows in (self._metrics.get("slices") or {}).items() if rows}
+
+    @property
+    def slice_scale(self) -> Scale:
+        """One for all slices, so that bars can be compared between them."""
+        metric = self.headline.metric
+        rows = [row for rows in self.slices.values() for row in rows.values()]
+        values = (row.get(key) for row in rows for key in (metric.key, "baseline"))
+        return Scale(values, metric.origin)
+
     def curves(self) -> dict[Metric, Markup]:
         epochs = self.training.get("epochs") or []
         keys = [self.training.get("judged_by") or "log_loss", self.headline.metric.key]
@@ -94,7 +113,7 @@ class Findings:
             series = {"loss": (column(epochs, "loss"), np.full(len(epochs), np.nan))} | series
         kept = self.training.get("best_epoch") or len(epochs)
         return {
-            Metric(key): charts.learning_curve(Metric(key).name, *pair, kept)
+            Metric(key): charts.learning_curve(Metric(key).title, *pair, kept)
             for key, pair in series.items()
             if np.isfinite(pair).any()
         }
