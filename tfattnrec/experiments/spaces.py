@@ -111,7 +111,7 @@ def _usual(config: Config) -> Space:
     now = settings_of(config, ["learning_rate", *fields])
     penalty, factors = now["regularization"] or 0.001, (0.5, 1, 2)
     scorers = typing.get_args(fields["attention"].annotation) if "attention" in fields else ()
-    choices = {
+    choices: dict[str, list[Any]] = {
         "embedding_dim": [max(int(factor * now["embedding_dim"]), 1) for factor in factors],
         "regularization": [0.0, *(float(f"{penalty * x:.2g}") for x in (0.1, 1, 10))],
         "hidden_units": [[int(x * n) for n in now.get("hidden_units", ())] for x in factors],
