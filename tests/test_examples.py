@@ -21,7 +21,8 @@ REPOSITORY = Path(__file__).parents[1]
                 "layers",
                 "lists",
                 "retraining",
-                "models/README",
+                "explanations",
+                "comparing",
                 "models/sli-rec",
                 "models/acf",
             )
