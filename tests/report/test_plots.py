@@ -107,6 +107,11 @@ def test_a_long_history_shows_the_events_that_matter_most_and_says_so():
     assert [tuple(top) for _, top in marked] == [(997, 0.001), (300, 0.3), (1, 0.001)]
 
 
+def test_a_cut_history_is_not_filled_up_with_events_of_no_weight():
+    unread = [event(str(place), 0, 0) for place in range(5)]
+    assert rows(plots.timeline(explained(event("a"), *unread), limit=3)) == ["a"]
+
+
 def test_a_heat_map_has_candidates_as_rows_and_events_as_columns():
     first = explained(event("a", 0.9, 0.3), event("b", 0, 0), event("c", 0.1, -0.1, label=0))
     second = explained(event("a", 0.2, 0.0), event("b", 0, 0), event("c", 0.8, 0.05), item="y")
@@ -137,7 +142,8 @@ def test_field_pairs_fill_both_sides_of_a_matrix():
 
 def test_of_picks_field_pairs_or_the_timeline():
     pairs = [{"fields": ["a", "b"], "attention": 1.0, "term": -2.0}]
-    assert cells(plots.of(explained(event("a"), pairs=pairs)))[0, 1] == 1
+    assert cells(plots.of(explained(event("a"), pairs=pairs)))[0, 1] == -2
+    assert cells(plots.field_pairs(explained(pairs=pairs), "attention"))[0, 1] == 1
     assert widths(plots.of(explained(event("a"))))["attention"] == [0.5]
 
 

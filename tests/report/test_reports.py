@@ -168,7 +168,7 @@ def test_bars_are_as_long_as_their_figures_are_above_chance(show):
         ({"auc": 0.65}, "A simple baseline beats the model."),
         ({"auc": 0.70001}, "level with"),
         ({"auc": float("nan")}, "gives no AUC"),
-        ({"rmse": 0.9}, "RMSE is 0.900, against 1.000 for item_rate."),
+        ({"rmse": 0.9}, "RMSE is 0.9000, against 1.0000 for item_rate."),
         ({"rmse": 1.1}, "A simple baseline beats the model."),
     ],
 )
@@ -193,6 +193,17 @@ def test_a_run_stored_before_reports_existed_gets_one(show):
     page = show(run_report(bare(**metrics)))
     assert "NDCG at 20 is 0.3403, against 0.3294 for co_occurrence" in text(page, ".lead")
     assert page.locator("#learning svg").count() == 2
+
+
+def test_a_run_whose_figures_are_all_missing_still_gets_a_report(show):
+    run = made_up.run()
+    metrics, examples = (
+        json.loads(json.dumps(each), parse_float=lambda _: None)
+        for each in (run.metrics, run.examples)
+    )
+    shown = text(show(run_report(Run("din", "", metrics, examples))), "body")
+    assert "n/a" in shown
+    assert "None" not in shown
 
 
 def test_the_same_results_give_the_same_bytes_under_any_settings(pages):

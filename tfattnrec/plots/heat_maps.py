@@ -34,7 +34,7 @@ def heads(explanation: Explanation, value: str = "heads", limit: int = 20) -> Pl
 
 
 def field_pairs(explanation: Explanation, value: str | None = None, limit: int = 20) -> Plot:
-    """Each pair of fields' "attention", or its "term" of the logit. The default is the first given.
+    """Each pair of fields' "term" of the logit, or its "attention". By default, terms if given.
 
     At most `limit` fields are shown: those with the largest values.
     """

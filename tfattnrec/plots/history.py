@@ -59,6 +59,9 @@ def history(explanation: Explanation, limit: int, weights: np.ndarray | None = N
     effects = per_event(explanation, "effect")
     if weights is None:
         weights = np.maximum(_relative(column(events, "attention")), _relative(effects))
+    places = largest(weights, limit)
+    if len(events) > limit:  # Events of no weight would only fill up the rows.
+        places = [place for place in places if weights[place]] or places
     now = explanation.get("time")
     shown = [
         Event(
@@ -70,7 +73,7 @@ def history(explanation: Explanation, limit: int, weights: np.ndarray | None = N
             attention=event.get("attention"),
             effect=None if np.isnan(effects[place]) else float(effects[place]),
         )
-        for place in largest(weights, limit)
+        for place in places
         for event in [events[place]]
     ]
     return History(shown, len(events))

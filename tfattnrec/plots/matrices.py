@@ -41,7 +41,7 @@ class Matrix:
 
     def cells(self) -> list[list[Cell | None]]:
         colours, scale = shades(*self.range)
-        places = decimals(self.range)
+        places = decimals(self.range, at_least=2)
         painted = colours(scale(self.values))
         return [
             [
@@ -84,7 +84,8 @@ def events_by_part(explanation: Explanation, value: str, limit: int) -> Matrix:
 def fields_by_fields(explanation: Explanation, value: str | None, limit: int) -> Matrix:
     """A pair that is given in one order only fills both of its cells."""
     pairs = checked(explanation).get("pairs") or []
-    value = value or ("attention" if any("attention" in pair for pair in pairs) else "term")
+    has_terms = any(pair.get("term") is not None for pair in pairs)
+    value = value or ("term" if has_terms else "attention")
     _require(value, pairs, (int, float), "field pairs")
     cells = {tuple(pair["fields"]): pair.get(value) for pair in pairs}
     fields = list(dict.fromkeys(field for pair in cells for field in pair))

@@ -11,7 +11,8 @@ from tfattnrec.plots.history import Explanation, column
 from tfattnrec.plots.style import BLUE, GREY, Plot, styled
 from tfattnrec.plots.text import UNITS, counted
 
-_TICKS = {f"1 {unit}": seconds for unit, seconds in UNITS.items()} | {"30 d": 30 * UNITS["d"]}
+_FEW_TICKS = ["1 s", "1 min", "1 h", "1 d", "30 d", "1 y"]
+_MORE_TICKS = ["10 s", "10 min", "6 h", "7 d"]
 _MAX_BINS, _BIN_SIZE = 8, 5
 
 
@@ -52,11 +53,13 @@ def draw_shares(axes: Axes, seconds: np.ndarray, shares: np.ndarray) -> None:
         means = [shares[each].mean() for each in bins]
         axes.plot(middles, means, "o-", color=BLUE, markersize=4, label="Mean")
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+    names = _FEW_TICKS + _MORE_TICKS * bool(seconds.max() < 10_000 * seconds.min())
+    ticks = {name: int(name.split()[0]) * UNITS[name.split()[1]] for name in names}
     # The axis runs from one named time to another, so it has two ticks or more.
-    low = max((tick for tick in _TICKS.values() if tick < seconds.min()), default=1)
-    high = min((tick for tick in _TICKS.values() if tick > seconds.max()), default=seconds.max())
+    low = max((tick for tick in ticks.values() if tick < seconds.min()), default=1)
+    high = min((tick for tick in ticks.values() if tick > seconds.max()), default=seconds.max())
     axes.set(xscale="log", xlabel="Time since the last click", ylabel="Long-term share")
-    axes.set_xticks(list(_TICKS.values()), list(_TICKS))
+    axes.set_xticks(list(ticks.values()), list(ticks))
     axes.set(xlim=(low / 1.3, high * 1.3), ylim=(-0.02, 1.02))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -38,10 +38,10 @@ def name_of(item: Mapping[str, Any]) -> str:
     return str(item.get("title") or item["item"])
 
 
-def decimals(values: Iterable[float | None], digits: int = 2) -> int:
+def decimals(values: Iterable[float | None], digits: int = 2, at_least: int = 0) -> int:
     """The decimal places that give the largest of some values this many digits."""
     top = max((abs(value) for value in values if value and math.isfinite(value)), default=0.1)
-    return min(max(digits - 1 - math.floor(math.log10(top)), 0), 7)
+    return min(max(digits - 1 - math.floor(math.log10(top)), at_least), 7)
 
 
 def number(value: float | None, places: int | None = None, signed: bool = False) -> str:

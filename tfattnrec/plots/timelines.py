@@ -80,7 +80,7 @@ def _draw_bars(axes: Axes, shown: History, key: str) -> None:
         c if event.clicked else "white" for c, event in zip(colours, shown.events, strict=True)
     ]
     bars = axes.barh(range(len(widths)), widths, 0.6, color=faces, edgecolor=colours, linewidth=0.8)
-    places = decimals(values)
+    places = decimals(values, at_least=2)
     texts = [number(value, places, signed=key == "effect") for value in values]
     axes.bar_label(bars, texts, padding=3, size=8, color=MUTED)
     low, high = min(widths.min(), 0), max(widths.max(), 0)

@@ -30,6 +30,7 @@ def learning_curve(name: str, training: np.ndarray, validation: np.ndarray, kept
     axes.set(xlabel="Epoch", xlim=(0.5, len(epochs) + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
+    axes.margins(y=0.12)
     axes.grid(axis="y")
     _legend(axes)
     return _svg(axes, f"{name} by epoch, with epoch {kept} kept")

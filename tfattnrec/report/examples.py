@@ -23,7 +23,8 @@ def strongest_pairs(explanation: Explanation) -> list[dict[str, Any]]:
 
 def pair_matrix(explained: list[Explanation]) -> matrices.Matrix | None:
     """Of the first example."""
-    if not explained or not explained[0].get("pairs"):
+    pairs = strongest_pairs(explained[0]) if explained else []
+    if not any(pair.get("term") or pair.get("attention") for pair in pairs):
         return None
     return matrices.fields_by_fields(explained[0], None, ROWS)
 

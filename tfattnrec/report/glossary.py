@@ -62,9 +62,8 @@ class Metric:
         return 0.5 if self.key.endswith("auc") else 0
 
     def places(self, values: Iterable[float | None]) -> int:
-        """Four digits or four decimals, and a fifth decimal for figures below 0.01."""
-        places = decimals(values, 4)
-        return places if places <= 4 else min(places - 1, 5)
+        """Four decimals, or five if all figures are below 0.01."""
+        return min(decimals(values, 3, at_least=4), 5)
 
     def best(self, values: dict[str, float | None]) -> str | None:
         """The name of the best value."""
