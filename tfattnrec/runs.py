@@ -1,6 +1,7 @@
 """The run folder: all that a trained model is, stored as data and never as code."""
 
 import json
+import logging
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -14,10 +15,12 @@ from tfattnrec import report
 from tfattnrec.backend import tf
 from tfattnrec.config import Config
 from tfattnrec.errors import InputError
-from tfattnrec.folders import PathLike, local_path, next_number, staging, versions
+from tfattnrec.folders import PathLike, local_path, next_number, staging, versions, write_whole
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Recommender
 from tfattnrec.training import model_class, resolved
+
+log = logging.getLogger(__name__)
 
 VERSION = 1
 MARKER, CONFIG, METRICS, SCHEMA = "run.json", "config.yaml", "metrics.json", "schema.json"
@@ -75,11 +78,16 @@ def write(folder: Path, run: Run) -> None:
         METRICS: json.dumps(run.metrics, indent=2, allow_nan=False),
         EXAMPLES: json.dumps(run.examples, ensure_ascii=False),
         SCHEMA: run.model.schema.model_dump_json(),
-        REPORT: report.run_report(run.for_report()),
     }
     for name, text in texts.items():
         (folder / name).write_text(text.rstrip() + "\n", encoding="utf-8")
     tf.train.Checkpoint(model=run.model).write(str(folder / WEIGHTS))
+    try:
+        write_whole(folder / REPORT, report.run_report(run.for_report()))
+    except OSError:
+        raise
+    except Exception:  # No fault in a chart is worth the hours that a model may have taken.
+        log.exception("The run is kept, but its report could not be made.")
 
 
 def read(folder: PathLike) -> Run:
@@ -118,7 +126,7 @@ def _carry_over(old: Path, new: Path) -> None:
     """Keep the user's own files, and the earlier exports, which a server may be watching."""
     for export in versions(new / EXPORT).values():
         export.rename(export.with_name(str(next_number(old / EXPORT))))
-    ours = {PREDICTIONS, *(path.name for path in new.iterdir())} - {EXPORT}
+    ours = {PREDICTIONS, REPORT, *(path.name for path in new.iterdir())} - {EXPORT}
     shutil.copytree(
         old,
         new,

@@ -130,7 +130,7 @@ class Catalogue(Frozen):
     grades: tuple[int, ...] = Field((), repr=False)
     """These three are totals over the training part."""
     titles: tuple[str, ...] = Field((), repr=False)
-    """What people call each id, or "". Without a side table that has titles, there are none."""
+    """What people call each id, or "". Without an item table that has titles, there are none."""
 
     @classmethod
     def of(cls, ids: np.ndarray, values: Mapping[str, np.ndarray]) -> "Catalogue":
@@ -146,6 +146,10 @@ class Catalogue(Frozen):
             clicks=(0,) * len(ids),
             grades=(0,) * len(ids),
         )
+
+    def with_titles(self, by_id: Mapping[str, str]) -> "Catalogue":
+        titles = tuple(by_id.get(each, "") for each in self.ids) if by_id else ()
+        return self.model_copy(update={"titles": titles})
 
     def values(self, feature: Feature) -> np.ndarray:
         """The feature's raw value for each id."""

@@ -1,6 +1,7 @@
 """One explanation, asked for in Python, on the command line and over gRPC."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import tfattnrec as ta
+from tfattnrec import report, runs
 from tfattnrec.data.catalogues import extended, joined_catalogues
 from tfattnrec.serving import Client, Server
+from tfattnrec.tasks import get_task
+from tfattnrec.tasks.candidates.breakdown import slices
 
 TITLES = {"1": "Léon, 東京", "2": "<b>Two</b>", "3": None, "5": " Five\n(1995)", "7": "\x1b[31mred"}
 
@@ -127,12 +131,45 @@ def test_slices_and_calibration_are_those_of_the_test_rows(titled, log):
         assert found["auc"] == pytest.approx(
             roc_auc_score(rows["label"][chosen], rows["score"][chosen])
         )
-    popularity = metrics["slices"]["item_popularity"]
-    assert list(popularity) == ["tail", "middle", "head"]
-    events = rows["item_id"].map(trained["item_id"].value_counts())
-    head = rows[events >= events.nlargest(popularity["head"]["samples"]).min()]
-    assert popularity["head"]["auc"] == pytest.approx(roc_auc_score(head["label"], head["score"]))
 
     deciles = rows.groupby(pd.qcut(rows["score"], 10, labels=False))[["score", "label"]].mean()
     curve = pd.DataFrame(metrics["calibration"])
     assert curve[["score", "rate"]].to_numpy() == pytest.approx(deciles.to_numpy(), abs=1e-5)
+
+
+def test_each_class_of_popularity_has_a_third_of_the_training_events():
+    events = (0, 30, 1, 10, 10, 9, 10, 10, 10)
+    columns = SimpleNamespace(has_history=False, user=None)
+    schema = SimpleNamespace(columns=columns, items=SimpleNamespace(events=events))
+    found = slices(pd.DataFrame({"item": [1, 2, 3, 4, 5, 7]}), schema)["item_popularity"]
+    assert found.tolist() == ["new", "new", "head", "tail", "middle", "tail"]
+
+
+def test_rows_without_weight_have_no_metrics():
+    rows = pd.DataFrame({"label": [0, 1], "score": 0.5, "request_score": 0.5, "group": 1})
+    assert set(get_task("ranking").measure(rows.assign(sample_weight=0.0), None).values()) == {None}
+
+
+def test_a_title_may_stand_on_one_of_an_items_rows_and_users_have_none(log):
+    items = pd.DataFrame(
+        {"item_id": 1, "region": [0, 1], "f0": 0.5, "title": [b"caf\xc3\xa9", b""]}
+    )
+    survey = ta.Events(log, items=items, users=log[["user_id"]].assign(title="Dr")).survey
+    assert (set(survey.items.titles), survey.users.titles) == ({"", "café"}, ())
+
+
+def test_a_heavy_user_is_studied_only_as_far_as_the_model_reads(log):
+    heavy = log[["item_id", "timestamp"]].assign(user_id="u")
+    *_, test = ta.Events(heavy, history_length=6).split("pairwise")
+    assert next(test.batches(1))[0]["history_length"] > 6000
+    model = ta.models.NAIS(test.schema)
+    model.build()
+    examples = get_task("pairwise").study(model, test).examples
+    assert [len(each["events"]) for each in examples["explained"]] == [6, 6, 6]
+
+
+def test_a_fault_in_the_report_does_not_lose_the_run(titled, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(report, "run_report", lambda run: 1 / 0)
+    runs.write(tmp_path, runs.Run(titled.model, titled.config, titled.metrics, {}))
+    assert "report could not be made" in caplog.text
+    assert runs.read(tmp_path).metrics == titled.metrics

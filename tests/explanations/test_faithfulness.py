@@ -17,7 +17,7 @@ def measured(attention, rows=300):
     inputs = {"history": items, "history_length": np.full(rows, LENGTH, np.int32)}
 
     def score(inputs):
-        real = np.arange(LENGTH + 2) < inputs["history_length"].numpy()[:, None]
+        real = np.arange(inputs["history"].shape[1]) < inputs["history_length"].numpy()[:, None]
         return (WORTH[inputs["history"]] * real).sum(axis=1)
 
     return faithfulness(score, inputs, np.where(items == 99, 0, attention(items)))
@@ -30,6 +30,7 @@ def test_weights_that_follow_the_effects(sign):
         "samples": 200,
         "most_attended_deleted": 10 + 9,
         "random_deleted": pytest.approx(2 * 5.5, abs=0.4),
+        "correlated_samples": 200,
         "rank_correlation": pytest.approx(1),
     }
 

@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 
 import tfattnrec as ta
+from tfattnrec.backend import tf
 from tfattnrec.serving.explanations import explanation
+from tfattnrec.tasks import Scores
 from tfattnrec.tasks.candidates.live import Live
 from tfattnrec.testing.synthetic import START
 
@@ -56,7 +58,8 @@ def test_autoint_gives_each_pair_both_its_directions(schema):
     inputs = model.example_inputs()
     weights = model(inputs, return_attention=True)[1]["fields"].numpy()[0, 0].mean(axis=1)
     expected = [(weights[i, j] + weights[j, i]) / len(weights) for i, j in model.field_pairs]
-    assert_allclose(model.insights(inputs)["field_pairs"][0, 0], expected, rtol=1e-5)
+    _, details = model(inputs, return_attention=True, with_details=True)
+    assert_allclose(details["field_pairs"][0, 0], expected, rtol=1e-5)
 
 
 def test_attention_is_the_mean_of_the_heads(schema):
@@ -106,3 +109,23 @@ def test_dstn_weighs_the_items_above(log):
     assert [(each["item"], each["title"]) for each in above] == [("3", "Three"), ("4", "4")]
     assert all(each["attention"] > 0 for each in above)
     assert explain()["above"] == []
+
+
+def test_a_models_own_weights_appear_unless_they_would_clash_or_mix_rows(schema):
+    class Talkative(ta.models.A2SVD):
+        def score(self, context, candidates):
+            logits, attention, _ = super().score(context, candidates)
+            weights, two = attention["history"], tf.stack([logits, logits], axis=-1)
+            fitting = {"history_twice": 2 * weights, "mood": logits, "both": two}
+            unfit = {"score": 9 + logits, "pairs": two, "history_effect": weights, "free": weights}
+            return Scores(logits, attention | fitting | unfit)
+
+    found = explainer(Talkative(schema))()
+    assert found.keys() == {"item", "score", "events", "mood", "both"}
+    assert (found["both"], found["score"] < 1) == ([found["mood"]] * 2, True)
+    assert [event["twice"] for event in found["events"]] == [
+        2 * e["attention"] for e in found["events"]
+    ]
+    assert [event["effect"] for event in found["events"]] != [
+        e["attention"] for e in found["events"]
+    ]

@@ -78,8 +78,6 @@ def echo_explanation(explanation: Mapping[str, Any]) -> None:
     click.echo(f"{_label(explanation)} scores {explanation['score']:.4f}.")
     if "long_term_share" in explanation:
         click.echo(f"Long-term interests have a share of {explanation['long_term_share']:.0%}.")
-    if "base_term" in explanation:
-        click.echo(f"Its logit is {explanation['base_term']:+.4f} from counting, plus these terms.")
     pairs = explanation.get("pairs", [])
     levels = {
         "event": explanation["events"],
@@ -91,6 +89,8 @@ def echo_explanation(explanation: Mapping[str, Any]) -> None:
         shown = [key for row in rows for key, x in row.items() if isinstance(x, int | float)]
         if columns := [key for key in dict.fromkeys(shown) if key != "time"]:
             click.echo()
+            if title == "field" and (base := explanation.get("base_term")) is not None:
+                click.echo(f"The logit is {base:+.4f} from counting, plus all the terms below.\n")
             cells = [[_label(row), *(_figure(row[key]) for key in columns)] for row in rows]
             echo_table([[title, *columns], *cells])
 

@@ -1,6 +1,5 @@
 """Collecting the users or items of a log, each with the one value of each fixed feature."""
 
-import itertools
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,6 +13,7 @@ from tfattnrec.data.roles import TITLE
 from tfattnrec.data.tables import Table
 from tfattnrec.data.tallies import Fold
 from tfattnrec.errors import InputError
+from tfattnrec.protocol import as_id
 from tfattnrec.schema import TOTALS, Catalogue, Feature
 
 
@@ -41,10 +41,11 @@ class CatalogueBuilder:
         for table in tables:
             for batch in table.batches():
                 self.add(table, batch)
-                if column := table.find(TITLE):
-                    ids, titles = batch[table.require(self._id_column)], batch[column]
-                    text = titles.astype(str).str.split().str.join(" ").where(titles.notna(), "")
-                    self._titles.update(zip(cells.read_ids(ids), text, strict=True))
+                if self._id.scope == "item" and (column := table.find(TITLE)):
+                    named = batch[batch[column].notna()]
+                    ids = cells.read_ids(named[table.require(self._id_column)])
+                    titles = (" ".join(as_id(title).split()) for title in named[column])
+                    self._titles.update(filter(all, zip(ids, titles, strict=True)))
         self._settled = {feature for feature, stated in self._stated.items() if stated}
         self._listed, self._ids = self._ids, set()
         self._side_table = tables[0].name
@@ -98,8 +99,7 @@ class CatalogueBuilder:
                 known = stated.result()
                 positions = pd.Index(ids).get_indexer(known["id"])
                 values[feature.key][positions] = from_column(known["value"], feature)
-        titles = tuple(self._titles.get(each, "") for each in ids) if self._titles else ()
-        return Catalogue.of(ids, values).model_copy(update={"titles": titles})
+        return Catalogue.of(ids, values).with_titles(self._titles)
 
 
 def _one_value_each(feature: Feature, stated: pd.DataFrame) -> pd.DataFrame:
@@ -132,9 +132,9 @@ def joined_catalogues(
         f.key: other.values(f)[more] if f in shared else missing_values(f, more.sum())
         for f in features
     }
-    titles = {"titles": tuple(itertools.compress(other.titles, more))}
-    added = Catalogue.of(other.id_array()[more], values).model_copy(update=titles)
-    return extended(own, added, features)
+    joined = extended(own, Catalogue.of(other.id_array()[more], values), features)
+    named = (pair for each in (other, own) for pair in zip(each.ids, each.titles, strict=False))
+    return joined.with_titles(dict(filter(all, named)))
 
 
 def extended(old: Catalogue, new: Catalogue, features: Sequence[Feature]) -> Catalogue:
@@ -143,8 +143,6 @@ def extended(old: Catalogue, new: Catalogue, features: Sequence[Feature]) -> Cat
         return old
     ids = np.concatenate([old.id_array(), new.id_array()])
     values = {f.key: np.concatenate([old.values(f), new.values(f)]) for f in features}
-    others = {name: getattr(old, name) + getattr(new, name) for name in TOTALS}
-    if old.titles or new.titles:
-        first, second = (each.titles or ("",) * len(each.ids) for each in (old, new))
-        others["titles"] = first + second
-    return Catalogue.of(ids, values).model_copy(update=others)
+    counts = {name: getattr(old, name) + getattr(new, name) for name in TOTALS}
+    titles = dict(zip(old.ids, old.titles, strict=False))
+    return Catalogue.of(ids, values).model_copy(update=counts).with_titles(titles)

@@ -12,11 +12,12 @@ import pytest
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
+from tfattnrec.assessment import assess
 from tfattnrec.backend import keras, tf
 from tfattnrec.data.records import to_example
 from tfattnrec.protocol import ABSENT, WARMUP_FILE, is_per_step, new_item_input
+from tfattnrec.report import Run, run_report
 from tfattnrec.schema import PADDING, UNKNOWN
-from tfattnrec.tasks import get_task
 from tfattnrec.testing.batching import assert_batching_changes_nothing
 from tfattnrec.testing.checks import (
     assert_differ,
@@ -283,15 +284,17 @@ class Contract:
             pd.DataFrame(row).assign(user_id="u1"), past.assign(user_id="u1")
         )
         assert ("attention" in explained) == ("history" in weights)
-        for name, each in weights.items():
-            if each.shape.rank <= 3 + is_per_step(name):
-                assert_same(explained["attention" if name == "history" else name], each[0, 0])
+        small = {name for name, each in weights.items() if is_per_step(name) and each.ndim <= 4}
+        assert explained.keys() >= small - {"history"}
+        explained["history"] = explained.get("attention", np.empty(0))
+        for name in weights.keys() & explained.keys():
+            assert_same(explained[name], weights[name][0, 0])
 
-    def test_a_run_can_explain_its_test_samples(self, served: Subject) -> None:
-        faithfulness, examples = get_task(self.task).study(served.model, served.test)
-        first = json.loads(json.dumps(examples, allow_nan=False))["explained"][0]
-        assert first["item"] in served.model.schema.items.ids
-        assert (faithfulness is None) == (first["events"][0]["attention"] is None)
+    def test_a_report_explains_some_test_samples(self, served: Subject) -> None:
+        metrics, examples, _ = assess(served.model, [served.train, served.validation, served.test])
+        json.dumps([metrics, examples], allow_nan=False)
+        assert examples["explained"][0]["item"] in served.model.schema.items.ids
+        assert served.model.label() in run_report(Run(served.model.label(), "", metrics, examples))
 
     # Saving and exporting
 

@@ -137,6 +137,7 @@ class SLiRec(LogTimeModel):
 
     def score(self, context: Context, candidates: Candidates) -> Scores:
         interest, weights = self._short_term(context, candidates.items)
+        details = {}
         if self.parts.has_long_term:
             long, of_long = context.summary["long"]
             if self.options.alpha is None:
@@ -150,7 +151,7 @@ class SLiRec(LogTimeModel):
                 "history_long": of_long[:, None],
                 "long_term_share": 1 - alpha[..., 0],
             }
-        details = {"seconds_since_click": context.summary["gap"][:, None]}
+            details["seconds_since_click"] = context.summary["gap"][:, None]
         return Scores(self.logits(context, candidates, interest), weights, lambda: details)
 
     def _short_term(self, context: Context, items: tf.Tensor) -> tuple[tf.Tensor, dict[str, Any]]:

@@ -14,7 +14,7 @@ MIN_EVENTS, MAX_EVENTS = 3, 50
 """A sample needs this many weighed events, and the effects of at most this many are computed."""
 DELETED_SHARE = 0.2
 RANDOM_DELETIONS = 5
-_SAMPLES_AT_ONCE = 25
+_SAMPLES_AT_ONCE = 10
 
 
 def faithfulness(
@@ -29,6 +29,7 @@ def faithfulness(
     rows = np.flatnonzero(np.count_nonzero(weights, axis=1) >= MIN_EVENTS)[:SAMPLES]
     if not len(rows):
         return None
+    rows = rows[np.argsort(inputs["history_length"][rows], kind="stable")]  # For less padding.
     rng, results = np.random.default_rng(0), []
     for start in range(0, len(rows), _SAMPLES_AT_ONCE):
         some = rows[start : start + _SAMPLES_AT_ONCE]
@@ -40,9 +41,15 @@ def faithfulness(
         ):
             most, random, effects = np.split(np.abs(own[1:] - own[0]), [1, 1 + RANDOM_DELETIONS])
             results.append((most[0], random.mean(), _spearman(weights[row, events], effects)))
-    means = pd.DataFrame(results).mean().astype(object).where(pd.notna, None)
-    names = ("most_attended_deleted", "random_deleted", "rank_correlation")
-    return {"samples": len(rows), **dict(zip(names, means, strict=True))}
+    most, random, correlations = np.transpose(results)
+    correlations = correlations[~np.isnan(correlations)]
+    return {
+        "samples": len(rows),
+        "most_attended_deleted": float(most.mean()),
+        "random_deleted": float(random.mean()),
+        "correlated_samples": len(correlations),
+        "rank_correlation": float(correlations.mean()) if len(correlations) else None,
+    }
 
 
 def _removals(weights: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,12 @@
 """A model as graphs that all signatures share, since tracing takes most of an export's time."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
+from tfattnrec.tasks.candidates.insights import insights
 from tfattnrec.tasks.candidates.model import CandidateModel
 from tfattnrec.tasks.candidates.reading import Reader
 from tfattnrec.tasks.candidates.slices import Tensors
@@ -25,12 +27,12 @@ class Graphs:
     def __init__(self, model: CandidateModel, encoder: Encoder, frozen: bool = True) -> None:
         self.model, self.read = model, Reader(model.schema, encoder)
         examples = model.example_inputs()
-        self.run = Shared(model.insights, examples)
+        self.run = Shared(partial(insights, model), examples)
         self.score = Shared(self._score, examples | {"candidate_count": tf.constant([1])})
         self.search = model.search(self.score, frozen)
 
     def _score(self, inputs: Tensors) -> tf.Tensor:
-        return self.model.score_in_slices(inputs, lambda part: self.run(part)["scores"])
+        return self.model.score_in_slices(inputs, lambda part: self.run(part)["score"])
 
 
 class Shared:
@@ -51,7 +53,7 @@ class Shared:
         return self._traced()({name: inputs[name] for name in self._specs}, new_items())
 
     def outputs(self) -> Tensors:
-        """For their names, types and ranks."""
+        """For their names, types and shapes."""
         return self._traced().structured_outputs
 
     def _traced(self) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from tfattnrec.backend import tf
-from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
+from tfattnrec.protocol import ABOVE, ABOVE_COUNT
 from tfattnrec.schema import EVENT_SCOPES, UNKNOWN, Schema
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
 from tfattnrec.tasks.candidates.shelf import Shelf
@@ -73,21 +73,8 @@ class CandidateModel(Recommender):
         outputs = self.finish(request, tf.cast(scores.logits, tf.float32))
         if not return_attention:
             return outputs
-        return outputs, {
-            name: _for_each_candidate(weights, tf.shape(outputs)[1])
-            for name, weights in (
-                scores.attention | (scores.details() if with_details else {})
-            ).items()
-        }
-
-    def insights(self, inputs: Tensors) -> Tensors:
-        """The `scores`, and the weights and details that are small enough for an explanation.
-
-        Those have at most one axis beside B, N and T.
-        """
-        scores, named = self(inputs, training=False, return_attention=True, with_details=True)
-        small = {n: each for n, each in named.items() if each.shape.rank <= 3 + is_per_step(n)}
-        return {"scores": scores, **small}
+        named = scores.attention | (scores.details() if with_details else {})
+        return outputs, {n: _for_each_candidate(x, tf.shape(outputs)[1]) for n, x in named.items()}
 
     def score_in_slices(
         self, inputs: Tensors, score: Callable[[Tensors], tf.Tensor] | None = None
@@ -137,6 +124,5 @@ class CandidateModel(Recommender):
 
 
 def _for_each_candidate(weights: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
-    return tf.broadcast_to(
-        weights, tf.tensor_scatter_nd_update(tf.shape(weights), [[1]], [candidates])
-    )
+    shape = tf.tensor_scatter_nd_update(tf.shape(weights), [[1]], [candidates])
+    return tf.ensure_shape(tf.broadcast_to(weights, shape), [None, None, *weights.shape[2:]])

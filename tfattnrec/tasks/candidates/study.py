@@ -1,81 +1,88 @@
 """A close look at a few test samples: what explains them, and whether that can be believed."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tfattnrec.backend import tf
 from tfattnrec.data.blocks import Arrays
-from tfattnrec.protocol import ABOVE, ABSENT, MAX_EXPLAINED, is_per_step
-from tfattnrec.schema import FIRST_ID
+from tfattnrec.protocol import ABOVE, ABSENT, MAX_EXPLAINED
+from tfattnrec.schema import FIRST_ID, Schema
 from tfattnrec.serving.explanations import Explanation, explanation
-from tfattnrec.tasks.candidates.explanations import explain_row, titles
+from tfattnrec.tasks.candidates.explanations import explain_row, taken, titles
 from tfattnrec.tasks.candidates.faithfulness import SAMPLES, faithfulness
+from tfattnrec.tasks.candidates.graphs import Shared
+from tfattnrec.tasks.candidates.insights import insights
 from tfattnrec.tasks.candidates.model import CandidateModel
 from tfattnrec.tasks.candidates.samples import CandidateSamples
+from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.task import Study
 
 DRAWN = 1024
 EXAMPLES, CANDIDATES = 3, 8
-READABLE_LENGTHS = range(4, 31)
+TELLING_CLICKS, READABLE_EVENTS = 4, 30
 
 
 def study(model: CandidateModel, samples: CandidateSamples) -> Study:
-    batch, labels, *_ = next(samples.batches(DRAWN, shuffle=True))
-    inputs = {name: batch[name] for name in model.example_inputs()}
-    inputs["candidates"] = inputs["candidates"][:, :1]
-    insights = model.insights(inputs)
+    batch, labels, *_ = next(_as_read(samples).batches(DRAWN, shuffle=True))
+    like = model.example_inputs()
+    inputs = {name: batch[name] for name in like} | {"candidates": batch["candidates"][:, :1]}
+    run, explained = Shared(partial(insights, model), like), partial(_explained, model.schema)
+    found = run(inputs)
 
-    def score(variants: Arrays) -> np.ndarray:
-        return model(variants, training=False).numpy()[:, 0]
-
-    rows = _examples(inputs["history_length"], clicked=labels[:, 0] == 1)
+    rows = _examples(inputs, clicked=labels[:, 0] == 1)
+    requests = [taken(inputs, [row]) for row in rows]
     examples: dict[str, Any] = {
         "explained": [
-            _explained(model, _row(inputs, row)) | {"clicked": bool(labels[row, 0])} for row in rows
+            explained(run, request) | {"clicked": bool(labels[row, 0])}
+            for row, request in zip(rows, requests, strict=True)
         ],
         "candidates": [],
-        "long_term_shares": _long_term_shares(insights),
+        "long_term_shares": _long_term_shares(found),
     }
-    if "history" not in insights:
+    if "attention" not in found:
         return Study(None, examples)
-    for row in rows[:1]:
-        items = list(dict.fromkeys(np.roll(inputs["candidates"][:, 0], -row)))[:CANDIDATES]
-        requests = (_row(inputs, row) | {"candidates": np.array([[item]])} for item in items)
-        examples["candidates"] = [_explained(model, request) for request in requests]
-    return Study(faithfulness(score, inputs, insights["history"].numpy()[:, 0]), examples)
+    if rows:
+        items = list(dict.fromkeys(np.roll(inputs["candidates"][:, 0], -rows[0])))[:CANDIDATES]
+        others = (requests[0] | {"candidates": tf.constant([[item]])} for item in items)
+        examples["candidates"] = [explained(run, request) for request in others]
+    attention = found["attention"].numpy()[:, 0]
+    return Study(faithfulness(lambda x: run(x)["score"].numpy()[:, 0], inputs, attention), examples)
 
 
-def _examples(lengths: np.ndarray, clicked: np.ndarray) -> list[int]:
-    """Clicks and a non-click, with readable histories if there are any. Scores have no say."""
-    rows = np.lexsort((lengths == 0, ~np.isin(lengths, READABLE_LENGTHS)))
+def _as_read(samples: CandidateSamples) -> CandidateSamples:
+    """Without the older events that a history lists only so that they can be excluded."""
+    schema = samples.schema
+    if not schema.protocol.exclude_seen:
+        return samples
+    protocol = schema.protocol.model_copy(update={"exclude_seen": False})
+    return samples.with_schema(schema.model_copy(update={"protocol": protocol}))
+
+
+def _examples(inputs: Arrays, clicked: np.ndarray) -> list[int]:
+    """Clicks and a non-click, with as readable histories as there are. Scores have no say."""
+    lengths, labels = inputs["history_length"], inputs["history_labels"]
+    clicks = ((np.arange(labels.shape[1]) < lengths[:, None]) & (labels != 0)).sum(axis=1)
+    rows = np.lexsort((np.maximum(lengths, READABLE_EVENTS), -np.minimum(clicks, TELLING_CLICKS)))
     rows = rows[lengths[rows] <= MAX_EXPLAINED]
     non_clicks = rows[~clicked[rows]][:1].tolist()
     return rows[clicked[rows]][: EXAMPLES - len(non_clicks)].tolist() + non_clicks
 
 
-def _row(inputs: Arrays, row: int) -> Arrays:
-    steps = slice(max(inputs["history_length"][row], 1))
-    return {
-        name: each[row : row + 1, steps] if is_per_step(name) else each[row : row + 1]
-        for name, each in inputs.items()
-    }
-
-
-def _explained(model: CandidateModel, row: Arrays) -> Explanation:
-    schema, tensors = model.schema, tf.nest.map_structure(tf.constant, row)
-    outputs = {name: each[None] for name, each in explain_row(model.insights, tensors).items()}
+def _explained(schema: Schema, run: Shared, row: Tensors) -> Explanation:
+    outputs = {name: each[None] for name, each in explain_row(run, row).items()}
     ids = np.concatenate([[""] * FIRST_ID, schema.items.id_array()])
-    request = row | {name: ids[row[name]] for name in row.keys() & {"history", ABOVE}}
-    request["item"] = ids[row["candidates"][:, 0]]
+    request = row | {name: ids[row[name].numpy()] for name in row.keys() & {"history", ABOVE}}
+    request["item"] = ids[row["candidates"].numpy()[:, 0]]
     if not schema.columns.has_clock:
         del request["time"], request["history_times"]
-    return explanation(request, outputs | titles(tensors, schema.items))
+    return explanation(request, outputs | titles(row, schema.items))
 
 
-def _long_term_shares(insights: dict[str, tf.Tensor]) -> list[dict[str, float]]:
+def _long_term_shares(found: Tensors) -> list[dict[str, float]]:
     names = ("long_term_share", "seconds_since_click")
-    if not insights.keys() >= set(names):
+    if not found.keys() >= set(names):
         return []
-    pairs = zip(*(insights[name].numpy()[:, 0].tolist() for name in names), strict=True)
+    pairs = zip(*(found[name].numpy()[:, 0].tolist() for name in names), strict=True)
     return [dict(zip(names, pair, strict=True)) for pair in pairs if pair[1] != ABSENT][:SAMPLES]

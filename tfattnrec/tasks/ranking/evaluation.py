@@ -72,7 +72,7 @@ def measure(predictions: pd.DataFrame, schema: Schema) -> Metrics:
         for start in range(0, len(labels), _MEASURED_AT_ONCE):
             rows = slice(start, start + _MEASURED_AT_ONCE)
             metric.update_state(labels[rows, None], scores[rows, None], weights[rows])
-        results[metric.name] = float(metric.result())
+        results[metric.name] = float(metric.result()) if weights.any() else math.nan
     return {name: None if math.isnan(value) else value for name, value in results.items()}
 
 
