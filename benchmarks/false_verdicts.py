@@ -24,9 +24,7 @@ def trained(log: pd.DataFrame, seeds: int) -> dict[str, Estimate]:
     train, validation, test = ta.Events(log, item_features=["category"]).split()
     task, runs = get_task("ranking"), []
     for seed in range(seeds):
-        model = training.fit(
-            CONFIG.updated({"seed": seed}), train.with_seed(seed), validation
-        ).model
+        model = training.fit(CONFIG.updated({"training_seed": seed}), train, validation).model
         predictions = task.predict(model, test)
         runs.append((task.measure(predictions, train.schema), predictions))
     return estimates(task, train.schema, runs)

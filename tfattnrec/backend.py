@@ -1,5 +1,6 @@
 """The one place that imports Keras and TFRS, and that touches a private TensorFlow API."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,6 +8,7 @@ import tensorflow as tf
 import tensorflow_recommenders as tfrs
 import tf_keras as keras
 from tensorflow.python.autograph.core import config as autograph
+from tensorflow.python.framework.ops import gradient_registry
 
 # Older TensorFlows rewrite Keras' own source on a first fit, which takes half a minute. Our code
 # never branches on a tensor, so it needs no rewriting either. Users' code is still converted.
@@ -31,4 +33,21 @@ def precision(policy: str) -> Iterator[None]:
         keras.mixed_precision.set_global_policy(before)
 
 
-__all__ = ["keras", "precision", "serializable", "tf", "tfrs"]
+@contextmanager
+def releasing_graphs() -> Iterator[None]:
+    """Frees the graphs traced in here, with their weights. None may be differentiated afterwards.
+
+    TensorFlow registers each use of a custom gradient for good, and that holds on to its graph.
+    """
+    registry = gradient_registry._registry
+    before = set(registry)
+    try:
+        yield
+    finally:
+        for name in registry.keys() - before:
+            if name.startswith("CustomGradient-"):
+                del registry[name]
+        gc.collect()
+
+
+__all__ = ["keras", "precision", "releasing_graphs", "serializable", "tf", "tfrs"]

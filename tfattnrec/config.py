@@ -200,10 +200,15 @@ class Config(DataConfig):
     patience: PositiveInt = 3
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
+    training_seed: int | None = Field(None, ge=0, lt=2**31)
     strategy: Literal["auto", "one-device", "mirrored", "multi-worker"] = "auto"
     precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] = "float32"
     options: dict[str, Any] = Field(default_factory=dict)
     pipeline: PipelineConfig = PipelineConfig()
+
+    @property
+    def seed_of_training(self) -> int:
+        return self.seed if self.training_seed is None else self.training_seed
 
     def updated(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with changes. A dotted key reaches inside a group, as in `pipeline.min_auc`.

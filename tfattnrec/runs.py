@@ -18,7 +18,7 @@ from tfattnrec.errors import InputError
 from tfattnrec.folders import PathLike, local_path, next_number, staging, versions, write_whole
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Recommender
-from tfattnrec.training import model_class, resolved
+from tfattnrec.training import resolved, untrained
 
 log = logging.getLogger(__name__)
 
@@ -103,8 +103,7 @@ def read(folder: PathLike) -> Run:
         # They hold users' histories, so a run may have been passed on without them.
         examples = json.loads((path / EXAMPLES).read_bytes()) if (path / EXAMPLES).exists() else {}
         schema = Schema.model_validate_json((path / SCHEMA).read_bytes())
-        model = model_class(config)(schema, **config.options)
-        model.build()
+        model = untrained(config, schema)
         status = tf.train.Checkpoint(model=model).read(str(path / WEIGHTS))
         status.expect_partial().assert_existing_objects_matched()
     return Run(model, config, metrics, examples)

@@ -22,7 +22,7 @@ from tfattnrec.data.samples import Samples
 from tfattnrec.errors import InputError, TrainingError, suggest
 from tfattnrec.models import get_model
 from tfattnrec.optimizers import RowSparseAdam
-from tfattnrec.schema import EVENT_SCOPES
+from tfattnrec.schema import EVENT_SCOPES, Schema
 from tfattnrec.tasks import Recommender
 from tfattnrec.tasks.recommender import NOT_FINITE
 from tfattnrec.tasks.warm_start import continued
@@ -72,6 +72,12 @@ def resolved(config: Config) -> Config:
     return config.updated({"task": model.task_name, "options": options})
 
 
+def untrained(config: Config, schema: Schema) -> Recommender:
+    model = model_class(config)(schema, **config.options)
+    model.build()
+    return model
+
+
 def train(config: Config, parts: Sequence[Samples], earlier: Recommender | None = None) -> Trained:
     """Train on the first part, keep the epoch that is best on the second, and test on the third.
 
@@ -99,7 +105,9 @@ def fit(
 ) -> Fitted:
     """Train until the validation part stops improving, and keep the epoch that is best on it."""
     model_type = model_class(config)
-    keras.utils.set_random_seed(config.seed)
+    if config.training_seed is not None:
+        training = training.with_seed(config.training_seed)
+    keras.utils.set_random_seed(config.seed_of_training)
     with devices.strategy(config).scope(), precision(config.precision):
         model = model_type(training.schema, **config.options)
         if earlier:

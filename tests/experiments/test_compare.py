@@ -1,3 +1,4 @@
+import gc
 import json
 
 import pandas as pd
@@ -5,18 +6,27 @@ import pytest
 
 import tfattnrec as ta
 from tfattnrec import training
-from tfattnrec.experiments.entries import entries
+from tfattnrec.backend import tf
+from tfattnrec.experiments.entries import entries, with_twins
 from tfattnrec.testing import synthetic_log
 
 SMALL = {"hidden_units": 16, "attention_units": 16, "activation": "relu", "embedding_dim": 8}
 PLANTED = SMALL | {"epochs": 8, "learning_rate": 0.02, "id_dropout": 0, "regularization": 0}
 
 
-def named(models, **settings):
-    return [(e.name, e.kind, e.twin) for e in entries(models, ta.Config().updated(settings))]
+@pytest.fixture(scope="module")
+def named(log):
+    events = ta.Events(log[:600])
+
+    def of(models):
+        asked = entries(models, ta.Config())
+        schema = events.split(asked[0].config.task)[0].schema
+        return [(entry.name, entry.kind, entry.twin) for entry in with_twins(asked, schema)]
+
+    return of
 
 
-def test_each_model_with_attention_gets_a_twin_and_twins_are_shared():
+def test_each_model_with_attention_gets_a_twin_and_twins_are_shared(named):
     assert named("din, din:attention=dot,fm:embedding_dim=4,bst:hidden_units=64,32") == [
         ("din", "model", "din:attention=none"),
         ("din:attention=none", "twin", None),
@@ -27,15 +37,21 @@ def test_each_model_with_attention_gets_a_twin_and_twins_are_shared():
     ]
 
 
-def test_a_twin_that_was_asked_for_is_trained_once():
+def test_a_twin_that_was_asked_for_is_trained_once(named):
     assert named(["din", "din:attention=none"]) == [
         ("din", "model", "din:attention=none"),
         ("din:attention=none", "model", None),
     ]
 
 
-def test_a_twin_has_no_attention_on_any_level():
+def test_a_twin_has_no_attention_on_any_level(named):
     assert named("acf")[1][0] == "acf:attention=none:component_attention=none"
+
+
+def test_an_ablation_without_attention_has_no_twin(named):
+    assert [twin for *_, twin in named("sli-rec:variant=t-seqrec,narm:encoders=global")] == [
+        None
+    ] * 2
 
 
 def test_models_meet_on_the_task_that_they_share():
@@ -67,6 +83,13 @@ def test_a_mistake_is_refused_before_anything_is_written(arguments, message, log
     assert not (tmp_path / "out").exists()
 
 
+def test_one_test_click_is_too_few_for_a_verdict(log, tmp_path):
+    is_test = log["timestamp"] >= log["timestamp"].nlargest(720).min()
+    rare = log.assign(label=log["label"].mask(is_test, (log.index == log.index[-1]).astype(int)))
+    with pytest.raises(ta.InputError, match="two or more test users with clicks"):
+        ta.compare(rare, models="fm", out=tmp_path)
+
+
 def test_a_folder_with_other_files_is_left_alone(log, tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(ta.InputError, match="holds no comparison"):
@@ -80,7 +103,7 @@ def comparison(planted, tmp_path_factory):
     out, train, started = tmp_path_factory.mktemp("compare"), training.train, []
 
     def interrupted_once(config, parts):
-        started.append((config.options["attention"], config.seed))
+        started.append((config.options["attention"], config.training_seed))
         if len(started) == 3:
             raise KeyboardInterrupt
         return train(config, parts)
@@ -126,7 +149,7 @@ def test_runs_on_other_samples_are_never_mixed_in(comparison, planted):
     flipped = planted.assign(
         label=planted["label"] ^ (planted["timestamp"] == planted["timestamp"].max())
     )
-    with pytest.raises(ta.InputError, match="comparison with other data"):
+    with pytest.raises(ta.InputError, match="comparison with another log"):
         ta.compare(flipped, models="din", out=comparison.folder, **PLANTED)
 
 
@@ -151,6 +174,23 @@ def test_sampled_negatives_are_shared_and_a_run_does_not_depend_on_its_neighbour
     )
     assert both[0]["item"].equals(both[1]["item"])
     assert [a.equals(b) for a, b in zip(both, alone, strict=True)] == [True, True]
+
+
+@pytest.mark.slow
+def test_the_config_of_any_run_repeats_it_and_no_run_stays_in_memory(log, tmp_path):
+    def graphs():
+        gc.collect()
+        return sum(isinstance(each, tf.Graph) for each in gc.get_objects())
+
+    log.drop(columns=["user_id", "timestamp"]).to_csv(tmp_path / "table.csv", index=False)
+    counts = []
+    for seeds in (1, 3):
+        ta.compare(tmp_path / "table.csv", models="fm", out=tmp_path / "c", seeds=seeds, epochs=1)
+        counts.append(graphs())
+    assert counts[1] <= counts[0]
+    (run,) = tmp_path.glob("c/runs/*/seed-2")
+    again = ta.Estimator(config=run / "config.yaml").fit()
+    assert again.metrics["test"] == ta.Estimator.load(run).metrics["test"]
 
 
 @pytest.mark.slow

@@ -41,13 +41,13 @@ def test_a_resample_has_the_metrics_of_the_rows_of_the_users_drawn(task, rows):
     counts = np.bincount(drawn, minlength=25)[:, None].astype(float)
     functions = task.resampled(rows["group"].to_numpy(), rows, LISTS)
     expected = {k: x for k, x in task.measure(copies, LISTS).items() if "coverage" not in k}
-    assert {name: each(counts)[0] for name, each in functions.items()} == pytest.approx(
+    assert {name: each.of(counts)[0] for name, each in functions.items()} == pytest.approx(
         expected, 1e-5
     )
     if "auc" in expected:
         weights = copies["sample_weight"]
         auc = roc_auc_score(copies["label"], copies["score"], sample_weight=weights)
-        assert functions["auc"](counts)[0] == pytest.approx(auc)
+        assert functions["auc"].of(counts)[0] == pytest.approx(auc)
 
 
 def test_the_interval_of_a_mean_over_users_is_students():
@@ -65,9 +65,9 @@ def by_seeds_alone(*values):
 
 
 def test_the_interval_of_a_difference_between_seeds_alone_is_students():
-    first, second = (0.71, 0.74, 0.72), (0.70, 0.68, 0.71)
+    first, second = (0.71, 0.74, 0.72), (0.70, 0.62, 0.71)
     found = interval(by_seeds_alone(*first), 0.95, less=by_seeds_alone(*second))
-    expected = stats.ttest_ind(first, second).confidence_interval(0.95)
+    expected = stats.ttest_ind(first, second, equal_var=False).confidence_interval(0.95)
     assert (found["low"], found["high"]) == pytest.approx(expected)
 
 
@@ -78,7 +78,9 @@ AUC_ALONE = SimpleNamespace(
 )
 
 
-def verdicts(trials, gain=0.0, of_users=0.0, of_seeds=0.0, confidence=0.95):
+def verdicts(
+    trials, gain=0.0, of_users=0.0, of_seeds=0.0, steady_twin=False, clicks=None, confidence=0.95
+):
     """Shares of each verdict on two models that see a user's taste through their own noise.
 
     A model suits some users better than others, and a seed makes it better or worse for all.
@@ -88,12 +90,14 @@ def verdicts(trials, gain=0.0, of_users=0.0, of_seeds=0.0, confidence=0.95):
     for _ in range(trials):
         taste = 2 * rng.normal(size=len(group))
         label = rng.random(len(group)) < expit(taste)
+        if clicks:
+            label = np.isin(np.arange(len(group)), rng.choice(np.flatnonzero(label), clicks, False))
         sides = []
-        for skill in (1 + gain, 1):
+        for skill, unsteady in ((1 + gain, of_seeds), (1, 0 if steady_twin else of_seeds)):
             suits = skill + of_users * rng.normal(size=60)[group]
             own = of_users * rng.normal(size=len(group))
             runs = []
-            for luck in of_seeds * rng.normal(size=3):
+            for luck in unsteady * rng.normal(size=3):
                 score = (suits + luck) * taste + own + 2 * rng.normal(size=len(group))
                 rows = {"group": group, "label": label, "score": score}
                 runs.append(({"auc": group_auc(label, score)}, rows))
@@ -107,6 +111,8 @@ def verdicts(trials, gain=0.0, of_users=0.0, of_seeds=0.0, confidence=0.95):
     [
         {"of_users": 1.0},
         {"of_seeds": 0.25},
+        {"of_seeds": 0.3, "steady_twin": True},
+        {"of_users": 1.0, "clicks": 5},
         {"of_users": 0.5, "of_seeds": 0.15},
         {"of_users": 0.5, "of_seeds": 0.15, "confidence": 0.8},
     ],
@@ -115,7 +121,7 @@ def verdicts(trials, gain=0.0, of_users=0.0, of_seeds=0.0, confidence=0.95):
 def test_with_no_gain_one_is_claimed_about_as_rarely_as_the_confidence_says(noise):
     wrong = 1 - verdicts(400, **noise)["no measurable difference"]
     allowed = 1 - noise.get("confidence", 0.95)
-    assert allowed / 2.5 < wrong < allowed * 1.5
+    assert 0.3 * allowed < wrong < allowed + 3 * (allowed * (1 - allowed) / 400) ** 0.5
 
 
 @pytest.mark.parametrize(("gain", "expected"), [(0.8, "helps"), (-0.5, "hurts")])
@@ -133,3 +139,9 @@ def test_validation_picks_the_winner_and_a_lower_loss_is_a_gain():
     assert results["winner"] == "b"
     assert results["entries"][0]["verdict"] == "helps"
     assert results["entries"][0]["conclusion"].startswith("Attention helps a: log_loss -0.3000")
+
+
+def test_an_interval_keeps_to_the_metrics_range_and_needs_something_to_vary():
+    figures = {"auc": by_seeds_alone(0.9, 0.99), "coverage@5": Estimate(np.ones(1), None, 99)}
+    found = judged([Contender("a", "model", 0.5, figures)], "auc", 0.95)["entries"][0]["test"]
+    assert (found["auc"]["high"], found["coverage@5"]["high"]) == (1, None)

@@ -89,6 +89,7 @@ def test_the_best_trial_wins_and_one_that_diverges_does_no_harm(tuning):
     assert tuning.trials["learning_rate"].tolist() == [0.02, 1e-6, 1e30]
     assert tuning.trials["auc"].isna().tolist() == [False, False, True]
     assert ta.Config.load(tuning.path) == tuning.config
+    assert tuning.name == "fm:learning_rate=0.02"
 
 
 def test_training_with_its_config_gives_the_best_trial(tuning):
@@ -97,7 +98,7 @@ def test_training_with_its_config_gives_the_best_trial(tuning):
 
 
 def test_a_search_with_other_settings_is_not_resumed(tuning):
-    with pytest.raises(ta.InputError, match="search with other settings"):
+    with pytest.raises(ta.InputError, match="search with another `epochs`"):
         ta.tune(tuning.config.data, out=tuning.path.parent, **SEARCH | {"epochs": 3})
 
 

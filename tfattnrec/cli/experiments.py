@@ -38,8 +38,14 @@ def compare(
     config = to_config(**flags)
     from tfattnrec import experiments
 
-    design: dict[str, Any] = {"seeds": seeds, "metric": metric, "confidence": confidence}
-    comparison = experiments.compare(models=",".join(models), out=out, config=config, **design)
+    comparison = experiments.compare(
+        models=",".join(models),
+        out=out,
+        seeds=seeds,
+        metric=metric,
+        confidence=confidence,
+        config=config,
+    )
     _echo_results(comparison.results)
     click.echo(f"\n{comparison}")
     click.echo(f"\nThe report is {comparison.report}", err=True)
@@ -51,8 +57,11 @@ def _echo_results(results: dict[str, Any]) -> None:
     def name(entry: dict[str, Any]) -> str:
         return entry["name"] + (" (no model)" if entry["kind"] == "baseline" else "")
 
-    def spread(each: dict[str, float] | None, sign: str = "") -> str:
-        return f"{each['value']:{sign}.4f} ±{each['high'] - each['value']:.4f}" if each else "-"
+    def spread(each: Any, sign: str = "") -> str:
+        if each is None or each["low"] is None:
+            return figure(each and each["value"], f"{sign}.4f")
+        value = each["value"]
+        return f"{value:{sign}.4f} ±{max(each['high'] - value, value - each['low']):.4f}"
 
     def figure(value: float | None, form: str) -> str:
         return "-" if value is None else format(value, form)

@@ -11,22 +11,22 @@ from pydantic import Field
 
 from tfattnrec import runs
 from tfattnrec.assessment import describe
+from tfattnrec.backend import releasing_graphs
 from tfattnrec.config import Config, Settings
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.tables import Source
 from tfattnrec.errors import InputError, TrainingError
 from tfattnrec.experiments.comparison import COSTS, RESULTS, Comparison
-from tfattnrec.experiments.entries import Entry, entries
+from tfattnrec.experiments.entries import Entry, entries, with_twins
 from tfattnrec.experiments.folder import VERSION, Folder
 from tfattnrec.experiments.intervals import estimates
 from tfattnrec.experiments.trials import Trial
 from tfattnrec.experiments.verdicts import Contender, check_metric, judged
 from tfattnrec.folders import PathLike, write_whole
-from tfattnrec.protocol import merit
 from tfattnrec.report import comparison_report
 from tfattnrec.setups import Setup
 from tfattnrec.tasks import Recommender, Task, get_task
-from tfattnrec.training import check_parts, model_class
+from tfattnrec.training import check_parts, model_class, untrained
 
 log = logging.getLogger(__name__)
 
@@ -60,29 +60,28 @@ def compare(
     """
     design = _Design.parse({"seeds": seeds, "confidence": confidence})
     setup = Setup.of(config, data=data, **settings)
-    field = entries(models, setup.config.with_absolute_paths())
+    asked = entries(models, setup.config.with_absolute_paths())
     folder = Folder(out, "comparison", setup.config)
-    _, parts = setup.split([model_class(entry.config) for entry in field])
+    _, parts = setup.split([model_class(entry.config) for entry in asked])
     check_parts(parts)
     schema = parts[0].schema
     task = get_task(schema.task)
     metric = metric or task.headline(schema)
-    if (users := _count_users(parts[2])) < 2:
-        raise InputError(
-            "The intervals come from resampling users, and the test part has only one."
-        )
     # A model that does not suit the log, or a metric that it lacks, is refused before training.
-    untrained = [model_class(entry.config)(schema, **entry.config.options) for entry in field]
-    baselines = _baselines(task, untrained[0], parts, metric)
-    del untrained
-    folder.claim(parts)
+    field = with_twins(asked, schema)
+    baselines = _baselines(task, untrained(field[0].config, schema), parts, metric)
+    folder.claim(parts, results=f"runs/*/*/{runs.MARKER}")
 
-    numbers = range(setup.config.seed, setup.config.seed + design.seeds)
+    first = setup.config.seed_of_training
+    numbers = range(first, first + design.seeds)
     trials = {
-        entry.name: [Trial(folder.path, entry.config.updated({"seed": n})) for n in numbers]
+        entry.name: [
+            Trial(folder.path, entry.config.updated({"training_seed": n})) for n in numbers
+        ]
         for entry in field
     }
     _train(trials, parts)
+    users = _count_users(parts[2])
     log.info("Resampling the %s test users.", f"{users:,}")
     trained = [_contender(entry, trials[entry.name], parts[2], metric) for entry in field]
     results = {
@@ -94,11 +93,11 @@ def compare(
         "data": describe(parts),
         **judged(trained + baselines, metric, design.confidence),
     }
-    best = max(trained, key=lambda each: merit(metric, each.validation))
-    page = comparison_report(results, runs.read(trials[best.name][0].folder).for_report())
     write_whole(folder.path / RESULTS, json.dumps(results, indent=2, allow_nan=False))
-    write_whole(folder.path / runs.REPORT, page)
-    return Comparison(folder.path, results)
+    comparison = Comparison(folder.path, results)
+    best = runs.read(comparison.run_folder()).for_report()
+    write_whole(comparison.report, comparison_report(results, best))
+    return comparison
 
 
 def _count_users(samples: Samples) -> int:
@@ -115,7 +114,9 @@ def _train(trials: dict[str, list[Trial]], parts: Sequence[Samples]) -> None:
     ]
     for number, (name, trial, place) in enumerate(order, start=1):
         note = " is done already" if trial.is_done else ""
-        log.info("[%d/%d] %s with seed %d%s", number, len(order), name, trial.config.seed, note)
+        log.info(
+            "[%d/%d] %s with seed %d%s", number, len(order), name, trial.config.training_seed, note
+        )
         try:
             if not trial.is_done:
                 trial.train(parts, timed=place == 0)
@@ -123,6 +124,7 @@ def _train(trials: dict[str, list[Trial]], parts: Sequence[Samples]) -> None:
             raise TrainingError(f"{name}: {error} The finished runs are kept.") from None
 
 
+@releasing_graphs()
 def _baselines(
     task: Task, model: Recommender, parts: Sequence[Samples], metric: str
 ) -> list[Contender]:
@@ -135,6 +137,11 @@ def _baselines(
         check_metric(metric, on_validation)
         check_metric(metric, on_test)
         figures = estimates(task, schema, [(on_test, predictions)])
+        if figures[metric].resampled is None or figures[metric].users < 2:
+            raise InputError(
+                f"A verdict needs a metric that is a mean over two or more test users with clicks. "
+                f"On this log, {metric} is not."
+            )
         facts = dict.fromkeys(["run", *COSTS, "faithfulness"])
         contenders.append(Contender(name, "baseline", on_validation[metric], figures, facts=facts))
     return contenders
@@ -152,7 +159,7 @@ def _contender(entry: Entry, trials: Sequence[Trial], test: Samples, metric: str
         "run": trials[0].place,
         **mean(costs),
         "parameters": costs[0]["parameters"],
-        "faithfulness": mean(faithful) | {"samples": faithful[0]["samples"]} if faithful else None,
+        "faithfulness": mean(faithful) if faithful else None,
     }
     return Contender(
         entry.name,

@@ -9,6 +9,7 @@ import pandas as pd
 from tfattnrec import runs
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.estimator import Estimator
+from tfattnrec.protocol import merit
 
 RESULTS = "comparison.json"
 COSTS = ("training_seconds", "latency_ms", "parameters", "megabytes")
@@ -53,12 +54,18 @@ class Comparison:
             }
         return pd.DataFrame.from_dict(rows, orient="index")
 
+    def run_folder(self, name: str | None = None) -> Path:
+        """Of a model's first seed. By default, the model is the best on the validation part."""
+        trained = {each["name"]: each for each in self.results["entries"] if each["run"]}
+        metric = self.results["metric"]
+        name = name or max(trained, key=lambda each: merit(metric, trained[each]["validation"]))
+        if name not in trained:
+            raise InputError(f"{name!r} is no trained model. {suggest(name, trained)}")
+        return self.folder / trained[name]["run"]
+
     def estimator(self, name: str | None = None) -> Estimator:
-        """A model as its first seed trained it. By default it is the winner."""
-        places = {each["name"]: each["run"] for each in self.results["entries"] if each["run"]}
-        if (name := name or self.winner) not in places:
-            raise InputError(f"{name!r} is no trained model. {suggest(name, places)}")
-        return Estimator.load(self.folder / places[name])
+        """The model in that run folder."""
+        return Estimator.load(self.run_folder(name))
 
     def __str__(self) -> str:
         conclusions = filter(None, (entry["conclusion"] for entry in self.results["entries"]))

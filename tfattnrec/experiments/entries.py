@@ -9,7 +9,8 @@ from tfattnrec.config import TRAINING_KEYS, Config, parse_value
 from tfattnrec.errors import InputError
 from tfattnrec.models import get_model
 from tfattnrec.models.registry import tasks_of
-from tfattnrec.training import resolved
+from tfattnrec.schema import Schema
+from tfattnrec.training import resolved, untrained
 
 OFF = "none"
 
@@ -25,7 +26,7 @@ class Entry:
 
 
 def entries(models: str | Iterable[str], config: Config) -> list[Entry]:
-    """Each model, followed by its twin unless that is there already."""
+    """`config` holds what the models share."""
     if isinstance(models, str):
         # The commas of `hidden_units=64,32` and `lists=[clicked,context]` part no models.
         models = re.split(r",(?![^\[]*\])(?!\s*\d)", models)
@@ -37,17 +38,22 @@ def entries(models: str | Iterable[str], config: Config) -> list[Entry]:
     for place, entry in enumerate(given):
         for earlier in (each for each in given[:place] if each.config == entry.config):
             raise InputError(f"{earlier.name} and {entry.name} are the same model.")
+    return given
 
+
+def with_twins(given: list[Entry], schema: Schema) -> list[Entry]:
+    """Each model that attends, followed by its twin unless that is there already."""
     found: list[Entry] = []
-    for entry, (model, changes) in zip(given, asked, strict=True):
-        options = entry.config.options
-        switches = {
-            key: OFF for key in options if key.endswith("attention") and options[key] != OFF
-        }
-        if not switches:
+    for entry in given:
+        options, model = entry.config.options, untrained(entry.config, schema)
+        # An ablation may have the option, but no layer that reads it.
+        _, weights = model(model.example_inputs(), training=False, return_attention=True)
+        if not weights or options.get("attention", OFF) == OFF:
             found.append(entry)
             continue
-        twin = replace(_entry(model, changes | switches, config), kind="twin")
+        name, changes = _parsed(entry.name)
+        changes |= {key: OFF for key in options if key.endswith("attention")}
+        twin = replace(_entry(name, changes, entry.config), kind="twin")
         same = next((each for each in given + found if each.config == twin.config), None)
         found += [replace(entry, twin=(same or twin).name), *([] if same else [twin])]
     return found

@@ -27,23 +27,19 @@ class Folder:
         self.path, self._kind = local_path(out), kind
         self._stored = None if is_vacant(self.path) else self._read()
 
-    def claim(self, parts: Sequence[Samples], **settings: Any) -> None:
-        """Results on other samples, or with other `settings`, never mix with the stored ones."""
+    def claim(self, parts: Sequence[Samples], results: str, **settings: Any) -> None:
+        """Once there are files like `results`, other samples or `settings` are refused."""
         schema = parts[0].schema.model_dump_json()
         samples = digest([schema, parts[0].seed, *(part.digest() for part in parts)])
-        own = {
-            "version": VERSION,
-            "kind": self._kind,
-            "data": samples,
-            "settings": digest(settings),
-        }
-        for key in ("data", "settings"):
-            if self._stored and self._stored.get(key) != own[key]:
+        own = json.loads(json.dumps({"samples": samples, **settings}))
+        if self._stored and any(self.path.glob(results)):
+            for key in (key for key in own if self._stored.get(key) != own[key]):
+                other = "log, seed, split or set of features" if key == "samples" else f"`{key}`"
                 raise InputError(
-                    f"{self.path} holds a {self._kind} with other {key}. To resume it, give the "
-                    "same log and settings. Or choose another folder."
+                    f"{self.path} holds a {self._kind} with another {other}. Give the same to "
+                    "resume it, or choose another folder."
                 )
-        write_whole(self.path / MARKER, json.dumps(own))
+        write_whole(self.path / MARKER, json.dumps(own | {"version": VERSION, "kind": self._kind}))
 
     def _read(self) -> dict[str, Any]:
         try:

@@ -1,6 +1,5 @@
 """One training of a comparison: a run folder that also holds what the verdicts are made from."""
 
-import gc
 import json
 import statistics
 import time
@@ -13,12 +12,13 @@ from typing import Any
 import pandas as pd
 
 from tfattnrec import runs, training
+from tfattnrec.backend import releasing_graphs
 from tfattnrec.config import TRAINING_KEYS, Config
 from tfattnrec.data.samples import Samples
 from tfattnrec.experiments.folder import digest
 from tfattnrec.tasks import get_task
 
-COSTS, SCORES = "costs.json", "scores.parquet"
+COSTS_FILE, SCORES_FILE = "costs.json", "scores.parquet"
 WARM_UP_CALLS, TIMED_CALLS = 5, 50
 
 
@@ -31,7 +31,7 @@ class Trial:
     def place(self) -> str:
         """Within `root`. It holds a digest, so that a run with other settings is never reused."""
         settings = self.config.model_dump(include={*TRAINING_KEYS, "options"})
-        return f"runs/{self.config.model}-{digest(settings)[:8]}/seed-{self.config.seed}"
+        return f"runs/{self.config.model}-{digest(settings)[:8]}/seed-{self.config.training_seed}"
 
     @property
     def folder(self) -> Path:
@@ -41,9 +41,9 @@ class Trial:
     def is_done(self) -> bool:
         return (self.folder / runs.MARKER).exists()
 
+    @releasing_graphs()
     def train(self, parts: Sequence[Samples], timed: bool) -> None:
-        """The seed draws the weights, and the training part's order and negatives, and no more."""
-        trained = training.train(self.config, [parts[0].with_seed(self.config.seed), *parts[1:]])
+        trained = training.train(self.config, parts)
         model = trained.model
         costs = {
             "training_seconds": trained.seconds,
@@ -53,12 +53,12 @@ class Trial:
             "parameters": model.count_params(),
             "megabytes": sum(weights.nbytes for weights in model.get_weights()) / 1e6,
         }
+        if self.is_done:  # Another process was quicker.
+            return
         with runs.new_run_folder(self.folder, overwrite=False) as stage:
             runs.write(stage, runs.Run(model, self.config, trained.metrics, trained.examples))
-            trained.predictions.select_dtypes("number").to_parquet(stage / SCORES)
-            (stage / COSTS).write_text(json.dumps(costs, indent=2) + "\n", encoding="utf-8")
-        del trained, model
-        gc.collect()  # A model's graphs refer to each other, and would pile up over many runs.
+            trained.predictions.select_dtypes("number").to_parquet(stage / SCORES_FILE)
+            (stage / COSTS_FILE).write_text(json.dumps(costs, indent=2) + "\n", encoding="utf-8")
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -67,11 +67,11 @@ class Trial:
 
     def costs(self) -> dict[str, Any]:
         with runs.reading(self.folder):
-            return json.loads((self.folder / COSTS).read_bytes())
+            return json.loads((self.folder / COSTS_FILE).read_bytes())
 
     def predictions(self) -> pd.DataFrame:
         with runs.reading(self.folder):
-            return pd.read_parquet(self.folder / SCORES)
+            return pd.read_parquet(self.folder / SCORES_FILE)
 
 
 def _latency_ms(call: Callable[[], Any]) -> float:

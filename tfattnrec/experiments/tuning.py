@@ -1,6 +1,5 @@
 """A search for a model's best options, which never sees the test part."""
 
-import gc
 import json
 import logging
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from tfattnrec import runs, training
+from tfattnrec.backend import releasing_graphs
 from tfattnrec.config import LOCATION_KEYS, Config, Settings
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.tables import Source
@@ -39,14 +39,25 @@ class Tuning:
     trials: pd.DataFrame = field(repr=False)
     """Each trial's settings and validation metric, best first. Trial 1 is the config as given."""
 
+    @property
+    def name(self) -> str:
+        """The best trial, as `compare` takes a model with options."""
+        best = self.trials.drop(columns=self.metric).iloc[0]
+        settings = (
+            f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in best.items()
+        )
+        return ":".join([self.config.model, *settings]).replace('"', "")
+
     def __str__(self) -> str:
         values = self.trials[self.metric]
+        best = f"validation {self.metric} {values.iloc[0]:.4f}"
         if values.index[0] == 1:
-            return f"No trial beat the settings as given: validation {self.metric} {values[1]:.4f}."
+            return f"No trial beat the settings as given, with {best}."
+        given = "failed" if pd.isna(values[1]) else f"gave {values[1]:.4f}"
         return (
-            f"Trial {values.index[0]} is the best, with validation {self.metric} "
-            f"{values.iloc[0]:.4f} against {values[1]:.4f} for the settings as given. The best of "
-            "many is partly luck, so expect less of a gain on the test part."
+            f"Trial {values.index[0]} is the best, with {best}. The settings as given {given}.\n"
+            "The best of many is partly luck. To see whether its gain is real, compare with "
+            f"--models '{self.config.model},{self.name}'"
         )
 
 
@@ -84,9 +95,9 @@ def tune(
     training.check_parts(parts)
     schema = parts[0].schema
     metric = metric or get_task(schema.task).headline(schema)
-    check_metric(metric, _validated(model_type(schema, **config.options), parts[1]))
-    same = training.resolved(config).model_dump(exclude={*LOCATION_KEYS, "pipeline"})
-    folder.claim(parts, config=same, space=space, metric=metric)
+    check_metric(metric, _validated(training.untrained(config, schema), parts[1]))
+    same = training.resolved(config).model_dump(exclude={*LOCATION_KEYS, "pipeline", "version"})
+    folder.claim(parts, TRIALS, **same, search=space, metric=metric)
     log.info("Searching %s.", "; ".join(f"{key}: {each}" for key, each in space.items()))
 
     with runs.reading(folder.path):
@@ -101,20 +112,22 @@ def tune(
         named = ", ".join(f"{key}={value}" for key, value in chosen.items())
         log.info("[%d/%d] %s", len(done) + 1, design.trials, named)
         done.append(chosen | {metric: _trial(config.updated(chosen), parts).get(metric)})
-        write_whole(path, json.dumps(done, indent=2))
+        if any(trial[metric] is not None for trial in done):
+            write_whole(path, json.dumps(done, indent=2))
 
     order = sorted(range(len(done)), key=lambda place: -merit(metric, done[place][metric]))
     if done[order[0]][metric] is None:
         raise TrainingError("No trial gave a model. Try a lower `learning_rate`.")
     best = training.resolved(config.updated({key: done[order[0]][key] for key in space}))
     write_whole(folder.path / runs.CONFIG, best.to_yaml())
-    table = pd.DataFrame(done, pd.RangeIndex(1, len(done) + 1, name="trial")).iloc[order]
+    numbers = pd.RangeIndex(1, len(done) + 1, name="trial")
+    table = pd.DataFrame(done, numbers, dtype=object).iloc[order]
     return Tuning(folder.path / runs.CONFIG, best, metric, table.astype({metric: float}))
 
 
+@releasing_graphs()
 def _trial(config: Config, parts: Sequence[Samples]) -> Metrics:
     """There are no metrics if the options do not go together, or if training diverges."""
-    gc.collect()  # A model's graphs refer to each other, and would pile up over many trials.
     try:
         return _validated(
             training.fit(config, parts[0].with_seed(config.seed), parts[1]).model, parts[1]

@@ -1,12 +1,13 @@
 """From the estimates of all contenders to a winner, and to a verdict on each model's attention."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.experiments.intervals import Estimate, Interval, interval
-from tfattnrec.protocol import merit
+from tfattnrec.protocol import lower_is_better, merit
 from tfattnrec.tasks.task import Metrics
 
 HELPS, HURTS, NO_DIFFERENCE = "helps", "hurts", "no measurable difference"
@@ -45,7 +46,9 @@ def judged(contenders: Sequence[Contender], metric: str, confidence: float) -> d
             "kind": each.kind,
             "twin": each.twin,
             "validation": each.validation,
-            "test": {name: interval(estimate, confidence) for name, estimate in each.test.items()},
+            "test": {
+                name: _possible(interval(x, confidence), name) for name, x in each.test.items()
+            },
             "by_seed": each.test[metric].by_seed.tolist(),
             "against_twin": gains,
             "against_winner": against(each, winner),
@@ -66,13 +69,24 @@ def verdict(difference: Interval, metric: str) -> str:
     return HELPS if worst > 0 else HURTS if best < 0 else NO_DIFFERENCE
 
 
+def _possible(found: Interval, metric: str) -> Interval:
+    """No metric is below 0, and only errors can be above 1."""
+    low, high = found["low"], found["high"]
+    top = math.inf if lower_is_better(metric) else 1.0
+    return (
+        found
+        if low is None or high is None
+        else found | {"low": max(low, 0.0), "high": min(high, top)}
+    )
+
+
 def _conclusion(entry: dict[str, Any], metric: str, confidence: float) -> str | None:
     if entry["kind"] != "model":
         return None
     if entry["verdict"] is None:
         return f"{entry['name']} has no attention to judge."
     does = f"makes {NO_DIFFERENCE} to" if entry["verdict"] == NO_DIFFERENCE else entry["verdict"]
-    value, low, high = entry["against_twin"][metric].values()
+    value, low, high = (entry["against_twin"][metric][key] for key in ("value", "low", "high"))
     caveat = " With one seed, that may be luck in training." if len(entry["by_seed"]) == 1 else ""
     return (
         f"Attention {does} {entry['name']}: {metric} {value:+.4f} against its twin "

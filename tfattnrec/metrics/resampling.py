@@ -1,10 +1,10 @@
 """Our metrics as functions of how often each user is drawn, which makes a bootstrap quick.
 
-Each function takes the rows, with `users` numbered from 0, and sorts or bins them once. What it
-returns takes counts [U, R] of each user in R resamples, and gives the metric of each, [R].
+Each function takes the rows, with `users` numbered from 0, and sorts or bins them once.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,12 @@ from tfattnrec.backend import keras
 from tfattnrec.metrics.auc import auc_of_each_group
 from tfattnrec.metrics.probability import CALIBRATION_BINS, THRESHOLD
 
-Resampled = Callable[[np.ndarray], np.ndarray]
+
+class Resampled(NamedTuple):
+    of: Callable[[np.ndarray], np.ndarray]
+    """From counts [U, R] of each user in R resamples, the metric of each, [R]."""
+    users: int
+    """How many it rests on. If clicks are rare, those are the few who clicked."""
 
 
 def mean(users: np.ndarray, values: np.ndarray, weights: np.ndarray) -> Resampled:
@@ -31,7 +36,7 @@ def auc(
         wins = np.einsum("kr,kr->r", positives, negatives.cumsum(axis=0) - negatives / 2)
         return _divided(wins, positives.sum(axis=0) * negatives.sum(axis=0))
 
-    return resampled
+    return Resampled(resampled, _of_rarer_class(users, labels, weights))
 
 
 def group_auc(
@@ -45,7 +50,9 @@ def log_loss(
     users: np.ndarray, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray
 ) -> Resampled:
     losses = keras.losses.binary_crossentropy(labels[:, None], scores[:, None].astype(float))
-    return mean(users, losses.numpy(), weights)
+    return Resampled(
+        mean(users, losses.numpy(), weights).of, _of_rarer_class(users, labels, weights)
+    )
 
 
 def f1(users: np.ndarray, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Resampled:
@@ -60,7 +67,14 @@ def calibration_error(
 ) -> Resampled:
     bins = np.minimum(scores.astype(float) * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     gaps, totals = _sums(bins, users, weights * (labels - scores)), np.bincount(users, weights)
-    return lambda counts: _divided(np.abs(gaps @ counts).sum(axis=0), totals @ counts)
+    return Resampled(
+        lambda counts: _divided(np.abs(gaps @ counts).sum(axis=0), totals @ counts),
+        _of_rarer_class(users, labels, weights),
+    )
+
+
+def _of_rarer_class(users: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> int:
+    return min(len(np.unique(users[(labels == kind) & (weights > 0)])) for kind in (0, 1))
 
 
 def _sums(bins: np.ndarray, users: np.ndarray, values: np.ndarray) -> sparse.csr_matrix:
@@ -68,7 +82,9 @@ def _sums(bins: np.ndarray, users: np.ndarray, values: np.ndarray) -> sparse.csr
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> Resampled:
-    return lambda counts: _divided(above @ counts, below @ counts)
+    return Resampled(
+        lambda counts: _divided(above @ counts, below @ counts), np.count_nonzero(below)
+    )
 
 
 def _divided(above: np.ndarray, below: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ MIN_EVENTS, MAX_EVENTS = 3, 50
 """A sample needs this many weighed events, and the effects of at most this many are computed."""
 DELETED_SHARE = 0.2
 RANDOM_DELETIONS = 5
-_SAMPLES_AT_ONCE = 10
+_EVENTS_AT_ONCE = 1000
 
 
 def faithfulness(
@@ -31,8 +31,9 @@ def faithfulness(
         return None
     rows = rows[np.argsort(inputs["history_length"][rows], kind="stable")]  # For less padding.
     rng, results = np.random.default_rng(0), []
-    for start in range(0, len(rows), _SAMPLES_AT_ONCE):
-        some = rows[start : start + _SAMPLES_AT_ONCE]
+    at_once = max(_EVENTS_AT_ONCE // weights.shape[1], 1)
+    for start in range(0, len(rows), at_once):
+        some = rows[start : start + at_once]
         singles, removals = zip(*(_removals(weights[row], rng) for row in some), strict=True)
         sizes = list(map(len, removals))
         scores = score(without(inputs, some.repeat(sizes), np.concatenate(removals)))
