@@ -34,9 +34,9 @@ class Run(NamedTuple):
     metrics: dict[str, Any]
     examples: dict[str, Any]
 
-    def for_report(self) -> report.Run:
+    def for_report(self, name: str | None = None) -> report.Run:
         config = resolved(self.config).to_yaml()
-        return report.Run(self.config.model, config, self.metrics, self.examples)
+        return report.Run(name or self.config.model, config, self.metrics, self.examples)
 
 
 def check_destination(folder: PathLike, overwrite: bool) -> None:

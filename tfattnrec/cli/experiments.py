@@ -48,7 +48,8 @@ def compare(
     )
     _echo_results(comparison.results)
     click.echo(f"\n{comparison}")
-    click.echo(f"\nThe report is {comparison.report}", err=True)
+    click.echo(f"\nThe best model's run folder is {comparison.run_folder()}", err=True)
+    click.echo(f"The report is {comparison.report}", err=True)
 
 
 def _echo_results(results: dict[str, Any]) -> None:

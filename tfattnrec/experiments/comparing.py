@@ -95,7 +95,7 @@ def compare(
     }
     write_whole(folder.path / RESULTS, json.dumps(results, indent=2, allow_nan=False))
     comparison = Comparison(folder.path, results)
-    best = runs.read(comparison.run_folder()).for_report()
+    best = runs.read(comparison.run_folder()).for_report(comparison.best_model)
     write_whole(comparison.report, comparison_report(results, best))
     return comparison
 

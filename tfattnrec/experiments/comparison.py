@@ -54,14 +54,18 @@ class Comparison:
             }
         return pd.DataFrame.from_dict(rows, orient="index")
 
+    @property
+    def best_model(self) -> str:
+        """The winner, unless that is a baseline, and then the best of the others."""
+        trained = (each for each in self.results["entries"] if each["run"])
+        return max(trained, key=lambda x: merit(self.results["metric"], x["validation"]))["name"]
+
     def run_folder(self, name: str | None = None) -> Path:
-        """Of a model's first seed. By default, the model is the best on the validation part."""
-        trained = {each["name"]: each for each in self.results["entries"] if each["run"]}
-        metric = self.results["metric"]
-        name = name or max(trained, key=lambda each: merit(metric, trained[each]["validation"]))
-        if name not in trained:
-            raise InputError(f"{name!r} is no trained model. {suggest(name, trained)}")
-        return self.folder / trained[name]["run"]
+        """Of a model's first seed. By default, that of the best model."""
+        places = {each["name"]: each["run"] for each in self.results["entries"] if each["run"]}
+        if (name := name or self.best_model) not in places:
+            raise InputError(f"{name!r} is no trained model. {suggest(name, places)}")
+        return self.folder / places[name]
 
     def estimator(self, name: str | None = None) -> Estimator:
         """The model in that run folder."""
