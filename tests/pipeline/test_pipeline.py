@@ -371,7 +371,8 @@ def test_the_demo(python, tmp_path):
     aucs = {row[0]: float(row[-6]) for row in map(str.split, result.stdout.splitlines()[-6:-3])}
     assert aucs["din"] > aucs["counting"] > aucs["item_rate"]
     best = result.stdout.partition("chance of 4+ stars\n")[2].split("  ")[0]
-    assert f"Why {best}?" in result.stdout
+    reasons = result.stdout.partition(f"Why {best}?")[2].splitlines()[3:9]
+    assert [line.split()[-1][0] for line in reasons] == list("+++---")
     report = result.stdout.partition("The report is ")[2].splitlines()[0]
     assert f"{aucs['din']:.3f}"[:-1] in Path(report).read_text()
     assert (tmp_path / "runs/demo/serving/din/1/saved_model.pb").exists()

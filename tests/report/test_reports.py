@@ -188,6 +188,13 @@ def test_calibration_fits_rare_clicks_and_warns_of_sampled_negatives(show):
     assert "not click probabilities" in text(page, "#calibration")
 
 
+def test_negative_weights_get_a_word_on_their_sign(show):
+    run = made_up.run()
+    assert "sign round" not in text(show(run_report(run)), "#examples")
+    run.examples["explained"][0]["events"][0]["attention"] = -0.4
+    assert "sign round" in text(show(run_report(run)), "#examples")
+
+
 def test_a_run_stored_before_reports_existed_gets_one(show):
     metrics = json.loads((STORED / "acf" / "metrics.json").read_text())
     page = show(run_report(bare(**metrics)))

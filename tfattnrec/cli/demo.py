@@ -22,7 +22,7 @@ MODEL = "din"
 EPOCHS = 5
 LIKED = 4
 CANDIDATES = 500
-REASONS = 5
+REASONS = 3
 
 
 def run_demo(root: str) -> None:
@@ -66,8 +66,10 @@ def run_demo(root: str) -> None:
 
 
 def _echo_reasons(explanation: Explanation) -> None:
-    click.echo(f"\nWhy {explanation['title']}? Of their ratings, these move its chance most:\n")
-    events = sorted(explanation["events"], key=lambda event: -abs(event["effect"]))[:REASONS]
+    click.echo(f"\nWhy {explanation['title']}? The ratings that raise and lower its chance most:\n")
+    ranked = sorted(explanation["events"], key=lambda event: -event["effect"])
+    events = [e for e in ranked[:REASONS] if e["effect"] > 0]
+    events += [e for e in ranked[-REASONS:] if e["effect"] < 0]
     rows = [
         [e["title"], "yes" if e["label"] else "no", f"{e['attention']:.3f}", f"{e['effect']:+.4f}"]
         for e in events
