@@ -23,16 +23,18 @@ from pydantic import (
 
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.folders import local_path
-from tfattnrec.protocol import MAX_HISTORY, MAX_K
+from tfattnrec.protocol import MAX_HISTORY, MAX_K, as_id
 
 AUTO, LEAVE_ONE_OUT = "auto", "leave-one-out"
 PATH_KEYS = ("data", "validation", "test", "items", "users")
 """The settings that name tables."""
 LOCATION_KEYS = (*PATH_KEYS, "warm_start")
+"""Beside them, `vectors` holds paths. `Config.locations` has all."""
 TRAINING_KEYS = ("epochs", "patience", "batch_size", "learning_rate", "precision")
 """The settings that, like a model's options, change the model and leave its samples as they are."""
 
-Kind = Literal["categorical", "multi", "numeric", "vector"]
+DeclaredKind = Literal["categorical", "multi", "numeric", "vector"]
+Kind = Literal[DeclaredKind, "text"]
 NegativeSampling = Literal["uniform", "popularity"]
 Location = Annotated[
     str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
@@ -79,7 +81,7 @@ class FeatureConfig(Settings):
     """A feature, written as `NAME`, `NAME:TYPE`, `NAME:TYPE:WIDTH` or a mapping."""
 
     name: str = Field(min_length=1)
-    type: Kind | None = None
+    type: DeclaredKind | None = None
     width: Annotated[int, Field(gt=0, le=4096)] | None = None
 
     @model_validator(mode="before")
@@ -88,7 +90,8 @@ class FeatureConfig(Settings):
         if not isinstance(value, str):
             return value
         if value.count(":") > 2:
-            raise ValueError(f"write NAME:TYPE:WIDTH, with TYPE one of {', '.join(get_args(Kind))}")
+            kinds = ", ".join(get_args(DeclaredKind))
+            raise ValueError(f"write NAME:TYPE:WIDTH, with TYPE one of {kinds}")
         parts = zip(("name", "type", "width"), value.split(":"), strict=False)
         return {key: part.strip() for key, part in parts if part}
 
@@ -124,11 +127,15 @@ class DataConfig(Settings):
     negatives: int = Field(4, gt=0, le=1000)
     negative_sampling: NegativeSampling = "uniform"
     keep_negatives: float = Field(1.0, gt=0, le=1)
-    k: Annotated[tuple[Annotated[int, Field(gt=0, le=MAX_K)], ...], COMMA_SEPARATED] = Field(
-        (10, 20), min_length=1
-    )
+    k: Annotated[tuple[Annotated[int, Field(gt=0, le=MAX_K)], ...], COMMA_SEPARATED] = ()
     exclude_seen: bool | None = None
     test_negatives: int = Field(0, ge=0, le=1000)
+    text: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
+    text_length: int | None = Field(None, gt=0, le=1000)
+    reviews: int = Field(10, gt=0, le=100)
+    text_encoder: Location | None = None
+    domain: Column = AUTO
+    target_domain: Annotated[str | None, BeforeValidator(lambda v: as_id(v) or None)] = None
     seed: int = Field(0, ge=0, lt=2**31)
 
     @field_validator("split", mode="wrap")
@@ -173,6 +180,7 @@ class PipelineConfig(Settings):
     max_auc_drop: float = Field(0.01, ge=0, le=1)
     min_ndcg: float = Field(0.0, ge=0, le=1)
     max_ndcg_drop: float = Field(0.05, ge=0, le=1)
+    max_text_drop: float = Field(0.05, ge=0, le=1)
     max_drift: float = Field(0.3, gt=0, le=1)
     max_rate_change: float = Field(2.0, gt=1)
     max_size_change: float = Field(4.0, gt=1)
@@ -196,6 +204,8 @@ class Config(DataConfig):
     items: Location | None = None
     users: Location | None = None
     warm_start: Location | None = None
+    vectors: dict[str, Location] = Field(default_factory=dict)
+    freeze_vectors: bool = False
     epochs: PositiveInt = 20
     patience: PositiveInt = 3
     batch_size: PositiveInt | None = None
@@ -209,6 +219,13 @@ class Config(DataConfig):
     @property
     def seed_of_training(self) -> int:
         return self.seed if self.training_seed is None else self.training_seed
+
+    @property
+    def locations(self) -> dict[str, str]:
+        """Every path that is set, under the key that `updated` takes."""
+        paths = {key: getattr(self, key) for key in LOCATION_KEYS}
+        paths |= {f"vectors.{column}": path for column, path in self.vectors.items()}
+        return {key: path for key, path in paths.items() if path}
 
     def updated(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with changes. A dotted key reaches inside a group, as in `pipeline.min_auc`.
@@ -229,22 +246,21 @@ class Config(DataConfig):
             values = yaml.load(Path(path).read_bytes(), _UniqueKeyLoader) or {}
         if not isinstance(values, dict):
             raise InputError(f"{path} must hold settings, one `key: value` a line.")
-        for key in LOCATION_KEYS:
-            if local and isinstance(values.get(key), str):
-                values[key] = os.path.abspath(Path(path).parent / local_path(values[key]))
         # A key left blank keeps its default. Else `label:` would turn non-clicks into clicks.
-        return cls().updated({str(k): v for k, v in values.items() if v is not None})
+        config = cls().updated({str(k): v for k, v in values.items() if v is not None})
+        return config.with_absolute_paths(Path(path).parent) if local else config
 
-    def with_absolute_paths(self) -> "Config":
+    def with_absolute_paths(self, start: Path = Path()) -> "Config":
         """A copy that means the same from any working directory."""
-        paths = {key: getattr(self, key) for key in LOCATION_KEYS}
-        return self.updated(
-            {key: os.path.abspath(local_path(path)) for key, path in paths.items() if path}
-        )
+        paths = self.locations
+        if self.text_encoder and (start / local_path(self.text_encoder)).is_dir():
+            paths["text_encoder"] = self.text_encoder  # Else it is a name on the hub.
+        return self.updated({k: os.path.abspath(start / local_path(p)) for k, p in paths.items()})
 
     def to_yaml(self) -> str:
         values = self.model_dump(mode="json")
-        values |= {role: values[role] or "none" for role in ("user", "time", "session", "label")}
+        roles = ("user", "time", "session", "label", "domain")
+        values |= {role: values[role] or "none" for role in roles}
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 

@@ -3,29 +3,24 @@
 import logging
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from tfattnrec import devices, runs, training
+from tfattnrec.answers import Answers, answers_of
 from tfattnrec.config import PATH_KEYS, Config
 from tfattnrec.data.predictions import PredictedRows
-from tfattnrec.data.scoring import read_rows
 from tfattnrec.data.tables import Source
-from tfattnrec.data.writing import with_columns
 from tfattnrec.errors import InputError
 from tfattnrec.export import publish
-from tfattnrec.export.manifest import frames_for
 from tfattnrec.folders import PathLike
-from tfattnrec.protocol import DEFAULT_K, as_id
-from tfattnrec.schema import Schema
-from tfattnrec.serving.explanations import Explanation, explanation
-from tfattnrec.serving.requests import as_list, recommendations
+from tfattnrec.protocol import DEFAULT_K
+from tfattnrec.serving.explanations import Explanation
 from tfattnrec.setups import Setup
 from tfattnrec.tasks import Recommender, get_task
-from tfattnrec.tasks.candidates import CandidateSamples
-from tfattnrec.tasks.candidates.live import Live
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +49,6 @@ class Estimator:
         self._predictions: PredictedRows | None = None
         self._model: Recommender | None = None
         self._examples: dict[str, Any] = {}
-        self._live: Live | None = None
 
     @property
     def model(self) -> Recommender:
@@ -101,7 +95,7 @@ class Estimator:
         path = start if isinstance(start, str | os.PathLike) else None
         self._run_config = setup.config.updated({"warm_start": path}).with_absolute_paths()
         self._model, self.metrics, self._examples = trained.model, trained.metrics, trained.examples
-        self._live = None
+        vars(self).pop("_answers", None)
         beside, schema = get_task(model_type.task_name).beside_log_rows, trained.model.schema
         self._predictions = PredictedRows(
             trained.predictions, event_log, lambda ours, rows: beside(ours, rows, schema)
@@ -114,14 +108,9 @@ class Estimator:
         A row's history is its user's strictly earlier events, among `rows` and in `history`.
         A row without a label has no known outcome, so it joins no other row's history.
         `user`, `session`, `item`, `time`, `label` and `slot` name columns that differ from
-        training's.
+        training's. A text model reads no history, and adds a post's labels as `predicted`.
         """
-        given = read_rows(rows, history, self.model.schema, columns)
-        model = self._model_for(given.schema)
-        # Scoring draws no negatives, whatever training did.
-        samples = CandidateSamples(given.schema.model_copy(update={"negatives": 0}), given.chunks)
-        scores = model.predict(samples.dataset(model.batch_size), verbose=0)[:, 0]
-        return with_columns(rows if isinstance(rows, pd.DataFrame) else given.rows, score=scores)
+        return self._answers.predict(rows, history, columns)
 
     def recommend(
         self,
@@ -135,20 +124,16 @@ class Estimator:
 
         The arguments and the answer are those of `serving.Client.recommend`.
         """
-        live, parts = self._asking(history=history, user=user, **more)
-        outputs = live("top_k", live.requests.top_k(k, exclude_seen, **parts))
-        return pd.DataFrame(recommendations(outputs), columns=["item", "score"])
+        return self._answers.recommend(
+            k=k, exclude_seen=exclude_seen, history=history, user=user, **more
+        )
 
-    def explain(self, history: Iterable[Any], item: Any, **more: Any) -> Explanation:
+    def explain(self, history: Iterable[Any] = (), item: Any = None, **more: Any) -> Explanation:
         """Why the item gets its `score`: each of the `events` has its `attention` and `effect`.
 
         The arguments and the answer are those of `serving.Client.explain`, and `plots` draws it.
         """
-        live, parts = self._asking(history=history, **more)
-        request = live.requests.explain(item, **parts)
-        if self._unknown(request["item"]):
-            log.warning("Training never saw the item %r.", request["item"][0])
-        return explanation(request, live("explain", request))
+        return self._answers.explain(history=history, item=item, **more)
 
     def evaluate(
         self, rows: Source, history: Source | None = None, **columns: str
@@ -157,10 +142,7 @@ class Estimator:
 
         A model that was trained with weights needs them here too, unless `weight="none"`.
         """
-        given = read_rows(rows, history, self.model.schema, columns, labels_required=True)
-        task = get_task(self.model.task_name)
-        samples = task.samples(given.schema, given.chunks, seed=self.config.seed)
-        return task.measure(task.predict(self._model_for(given.schema), samples), given.schema)
+        return self._answers.evaluate(rows, history, columns, self.config.seed)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> Path:
         """Write a run folder, with `report.html` and an export. It appears whole or not at all.
@@ -184,25 +166,6 @@ class Estimator:
         estimator._model, estimator.metrics, estimator._examples = model, metrics, examples
         return estimator
 
-    def _model_for(self, schema: Schema) -> Recommender:
-        return self.model if schema == self.model.schema else self.model.with_schema(schema)
-
-    def _asking(self, **parts: Any) -> tuple[Live, dict[str, Any]]:
-        """The model's signatures, and the parts of a request as plain values."""
-        model: Any = self.model
-        self._live = self._live or Live(model)
-        if any(isinstance(part, pd.DataFrame) for part in parts.values()):
-            parts = frames_for(model).unpacked(parts)
-        parts["history"] = as_list("history", parts["history"])
-        if unknown := self._unknown(parts["history"]):
-            log.warning(
-                "Training never saw %d of the history's items, such as %r.",
-                len(unknown),
-                min(unknown),
-            )
-        return self._live, parts
-
-    def _unknown(self, items: Iterable[Any]) -> set[str]:
-        model: Any = self.model
-        learned = model.schema.tables[model.schema.of("item")[0].key].values or ()
-        return set(map(as_id, items)).difference(learned, model.shelf.ids)
+    @cached_property
+    def _answers(self) -> Answers:
+        return answers_of(self.model)

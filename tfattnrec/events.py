@@ -14,6 +14,7 @@ from tfattnrec.data.samples import Samples
 from tfattnrec.data.survey import survey
 from tfattnrec.data.tables import Source
 from tfattnrec.data.threads import one_ahead
+from tfattnrec.errors import InputError
 from tfattnrec.tasks import get_task
 
 
@@ -27,6 +28,7 @@ class Events:
         data: A DataFrame, or the path of a CSV or Parquet file, a folder or a glob.
         validation, test: Held-out parts. One that is not given is cut from the end of `data`.
         items, users: Tables of fixed features, one row for each id.
+        task: That of the model. Only the tasks that read text must be named here.
         **settings: Column names, features and the other keys of `DataConfig`.
     """
 
@@ -38,19 +40,22 @@ class Events:
         test: Source | None = None,
         items: Source | None = None,
         users: Source | None = None,
+        task: str = "ranking",
         **settings: Any,
     ) -> None:
-        self.config = DataConfig.parse(settings)
-        self.log = Log.open(data, self.config, validation, test, items, users)
+        self.config, self._task = DataConfig.parse(settings), get_task(task)
+        self.log = Log.open(data, self.config, validation, test, items, users, self._task.target)
         self._buckets = Buckets()
         self.survey = survey(self.log, self.config, keep=self._buckets.add)
 
-    def split(self, task: str = "ranking") -> tuple[Samples, Samples, Samples]:
+    def split(self, task: str | None = None) -> tuple[Samples, Samples, Samples]:
         """The training, validation and test parts. They share a schema, fitted to the first.
 
-        `task` is that of the model: `ranking`, `next-item` or `pairwise`.
+        One log of clicks can be split for each `task` of `ranking`, `next-item` and `pairwise`.
         """
-        chosen, config, features = get_task(task), self.config, self.log.features
+        chosen, config, features = get_task(task or self._task.name), self.config, self.log.features
+        if chosen.target != self._task.target:
+            raise InputError(f"This task reads other columns. Use Events(..., task={task!r}).")
         chosen.check(self.log.columns, config)
         catalogues = {"user": self.survey.users, "item": self.survey.items}
         ids = {
@@ -62,6 +67,6 @@ class Events:
             statistics.add(events[events["part"] == 0])
             for part, store in enumerate(stores):
                 store.add(part_chunks(events, part, chosen.history_length(config, part)))
-        schema = chosen.fit_schema(self.survey, statistics.build(), config)
+        schema = chosen.fit_schema(self.survey, statistics.build(), stores[0].blocks, config)
         train, validation, test = chosen.parts(schema, [s.blocks for s in stores], config.seed)
         return train, validation, test

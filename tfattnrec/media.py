@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 
 from tfattnrec.backend import tf
 from tfattnrec.data.components import MAX_COMPONENTS
+from tfattnrec.data.pretrained_networks import load_network
 from tfattnrec.errors import InputError
 from tfattnrec.folders import PathLike, local_path
 from tfattnrec.protocol import as_id
@@ -69,18 +70,7 @@ def components(
 
 class _Network:
     def __init__(self, source: PathLike) -> None:
-        name = str(local_path(source)) if local_path(source).is_dir() else str(source)
-        try:
-            self._prepare = transformers.AutoImageProcessor.from_pretrained(
-                name, use_fast=False, trust_remote_code=False
-            )
-            model = transformers.TFAutoModel.from_pretrained(
-                name, use_safetensors=True, trust_remote_code=False
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot load the network {name}: {str(error).splitlines()[0]}"
-            ) from None
+        self._prepare, model = load_network(source, transformers.AutoImageProcessor, use_fast=False)
         self._run = tf.function(
             lambda pixels: model(pixels).last_hidden_state, reduce_retracing=True
         )

@@ -66,6 +66,12 @@ DEFAULT_K, MAX_K = 10, 1000
 MAX_LISTS = 1024
 """Rows of one `top_k` call. TensorFlow Serving's `max_batch_size` is below it by default."""
 MAX_VALUES = 256
+MAX_TEXT_BYTES = 100_000
+"""What a text holds beyond them is not read."""
+MAX_TEXTS, MAX_LABELS = 1024, 20
+"""Rows of one call to a text model, and the labels that it answers each with."""
+REVIEW_COUNTS = {"user_reviews": "user_review_count", "item_reviews": "item_review_count"}
+"""The lists of texts that a request for a rating may bring, and the inputs with their lengths."""
 MAX_MESSAGE_BYTES = 64 * 2**20
 
 _RESERVED = re.compile(
@@ -142,6 +148,11 @@ def join_values(values: Any) -> str:
     return SEPARATOR.join(ids)
 
 
+def join_texts(*cells: Any) -> str:
+    """The cells of several text columns, such as a title and a body, as one text."""
+    return "\n".join(filter(None, map(as_id, cells)))
+
+
 def microseconds_per_unit(times: Any) -> np.ndarray:
     """Unix times show their unit by their size."""
     size = np.abs(times) / MAX_SECONDS
@@ -149,7 +160,7 @@ def microseconds_per_unit(times: Any) -> np.ndarray:
 
 
 def lower_is_better(metric: str) -> bool:
-    return metric in ("log_loss", "ece", "rmse", "mae")
+    return metric in ("log_loss", "ece", "rmse", "mse", "mae")
 
 
 def merit(metric: str, value: float | None) -> float:

@@ -12,11 +12,14 @@ from tfattnrec.protocol import MAX_HISTORY, input_name
 PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
 """Every embedding table and catalogue starts with a row for padding and one for unknown ids."""
 
-Scope = Literal["user", "item", "context", "candidate", "history"]
+Scope = Literal["user", "item", "context", "candidate", "history", "outcome"]
 """What a feature describes: the user or the item (both fixed, so looked up in a catalogue), the
-request, one candidate in one request, or a past event."""
+request, one candidate in one request, a past event, or what came of an event and is in no request."""
 
-EVENT_SCOPES: tuple[Scope, ...] = ("context", "candidate", "history")
+EVENT_SCOPES: tuple[Scope, ...] = ("context", "candidate", "history", "outcome")
+
+TEXT, TARGET, DOMAIN = "text", "target", "domain"
+"""The roles of a text task's features."""
 
 
 class Frozen(BaseModel):
@@ -57,15 +60,26 @@ class Feature(Frozen):
     table: str | None = None
     mean: tuple[float, ...] = Field((), repr=False)
     std: tuple[float, ...] = Field((), repr=False)
+    role: str | None = None
+    further_columns: tuple[str, ...] = ()
+    """Those that a text goes on in."""
+    words: int = 0
+    """How many of a text are read."""
+    hashtags: bool = True
+    """Whether they stay in a text."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column, *self.further_columns)
 
     @property
     def key(self) -> str:
         """The feature's name in batches and requests."""
-        return input_name(self.column, per_event=self.scope == "history")
+        return self.role or input_name(self.column, per_event=self.scope == "history")
 
     @property
     def is_text(self) -> bool:
-        return self.kind in ("categorical", "multi")
+        return self.kind in ("categorical", "multi", "text")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -96,7 +110,8 @@ class Columns(Frozen):
     """Which of the log's columns plays which role."""
 
     user: str | None
-    item: str
+    item: str | None
+    """A post needs none."""
     time: str | None
     label: Label | None
     clock: Clock = Clock()
@@ -105,6 +120,8 @@ class Columns(Frozen):
     slot: str | None = None
     """Orders a page, which is one user's events with one time. The top has the lowest number."""
     weight: str | None = None
+    target_domain: str | None = None
+    """If the log has others too. Only its rows are held out."""
 
     @property
     def has_clock(self) -> bool:
@@ -161,6 +178,22 @@ class Catalogue(Frozen):
         return np.array(self.ids, dtype=object)
 
 
+class Reviews(Frozen):
+    """The training reviews that describe users and items, newest first."""
+
+    per_document: int
+    """The most that a model reads of one user, and of one item."""
+    scale: tuple[float, float]
+    """The lowest and the highest rating in training."""
+    users: tuple[int, ...] = Field(repr=False)
+    items: tuple[int, ...] = Field(repr=False)
+    """Both are catalogue rows."""
+    texts: tuple[str, ...] = Field(repr=False)
+    ratings: tuple[float, ...] = Field(repr=False)
+    vectors: bytes = Field(b"", repr=False)
+    """Float16, from a pretrained encoder."""
+
+
 class Protocol(Frozen):
     """How lists of items are made and judged."""
 
@@ -207,6 +240,7 @@ class Schema(Frozen):
     keep_negatives: float = 1.0
     """The share of real non-clicks that an epoch trains on."""
     witnesses: Witnesses = Witnesses()
+    reviews: Reviews | None = None
 
     @property
     def base_rate(self) -> float:
@@ -215,6 +249,9 @@ class Schema(Frozen):
 
     def of(self, *scopes: Scope) -> tuple[Feature, ...]:
         return tuple(feature for feature in self.features if feature.scope in scopes)
+
+    def feature(self, key: str) -> Feature:
+        return {feature.key: feature for feature in self.features}[key]
 
     def catalogue(self, scope: Scope) -> Catalogue:
         return {"user": self.users, "item": self.items}[scope]

@@ -1,7 +1,7 @@
 """A config, and those of its tables that were given as DataFrames."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,13 +41,14 @@ class Setup:
                 settings[key] = table
         return Setup(self.config.updated(settings), frames)
 
-    def split(self, models: Iterable[type[Recommender]]) -> tuple[Log, tuple[Samples, ...]]:
+    def split(self, models: Sequence[type[Recommender]]) -> tuple[Log, tuple[Samples, ...]]:
         """The log, and its parts for some models of one task."""
         config = self.config
         devices.strategy(config)  # Workers join before anything else uses TensorFlow.
         tables = {key: getattr(config, key) for key in PATH_KEYS} | dict(self.frames)
-        events = Events(**tables, **config.model_dump(include=set(DataConfig.model_fields)))
+        settings = config.model_dump(include=set(DataConfig.model_fields))
+        events = Events(**tables, task=models[0].task_name, **settings)
         for model in models:
             model.check_columns(events.log.columns)
         log.info("%s", events.survey.describe())
-        return events.log, events.split(model.task_name)
+        return events.log, events.split()

@@ -112,11 +112,33 @@ def fit(
         model = model_type(training.schema, **config.options)
         if earlier:
             model.warm_start(earlier)
-        model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
+        # What an earlier model has made of its vectors is worth more than they were.
+        for column, path in config.vectors.items() if config.freeze_vectors or not earlier else ():
+            model.use_vectors(column, path, config.freeze_vectors)
 
+    start, epochs, best_epoch = time.monotonic(), [], 0
+    for samples in model.stages(training):
+        history, best = _fit_stage(model, config, samples, validation)
+        best_epoch = len(epochs) + best
+        epochs += pd.DataFrame(history).astype(object).replace({np.nan: None}).to_dict("records")
+    seconds = time.monotonic() - start
+    course = {
+        "samples": len(training),
+        "best_epoch": best_epoch,
+        "judged_by": model.validation.metric,
+        "epochs": epochs,
+    }
+    return Fitted(model.with_schema(model.schema), course, seconds)
+
+
+def _fit_stage(
+    model: Recommender, config: Config, training: Samples, validation: Samples
+) -> tuple[dict[str, list[float]], int]:
+    """Keras' history, and the epoch that was kept, from 1."""
+    with devices.strategy(config).scope(), precision(config.precision):
+        model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
     judged = model.validation
     best = KeepBest(f"val_{judged.metric}", config.patience, judged.best)
-    start = time.monotonic()
     try:
         history = model.fit(
             training.dataset(config.batch_size or _batch_size(len(training), model.batch_size)),
@@ -132,15 +154,7 @@ def fit(
     if best.epoch is None or not np.isfinite(history["val_loss"]).all():
         raise TrainingError(_DIVERGED)
     log.info("Keeping epoch %d, which was best on the validation part.", best.epoch + 1)
-
-    seconds = time.monotonic() - start
-    course = {
-        "samples": len(training),
-        "best_epoch": best.epoch + 1,
-        "judged_by": judged.metric,
-        "epochs": pd.DataFrame(history).astype(object).replace({np.nan: None}).to_dict("records"),
-    }
-    return Fitted(model.with_schema(model.schema), course, seconds)
+    return history, best.epoch + 1
 
 
 def _batch_size(samples: int, largest: int) -> int:

@@ -74,17 +74,28 @@ def recommend(run: str, k: int, exclude_seen: bool | None, as_json: bool, **flag
 
 
 @click.command()
-@click.option("--item", required=True, metavar="ID", help="The item whose score is explained.")
+@click.option("--item", metavar="ID", help="The item whose score is explained.")
+@click.option("--text", help="For a model of posts, in the place of an item and a history.")
+@click.option("--label", metavar="NAME", help="The tag or class to explain.  [default: the best]")
 @_request_options
 @click.option("--plot", metavar="FILE", help="Also draw it, as a new PNG, SVG or PDF file.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, which has every level.")
-def explain(run: str, item: str, plot: str | None, as_json: bool, **flags: Any) -> None:
-    """Print why an item gets its score.
+def explain(
+    run: str,
+    item: str | None,
+    text: str | None,
+    label: str | None,
+    plot: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Print why an item gets its score, or a text its label.
 
     An event's attention is the model's weight for it. Its effect is the score less the score
     without it.
     """
-    request, path = _request(**flags), plot and local_path(plot)
+    parts, path = _request(**flags) | {"text": text, "label": label}, plot and local_path(plot)
+    request = {name: part for name, part in parts.items() if part not in (None, {})}
     if path and (path.suffix.lower() not in _PLOT_TYPES or path.exists()):
         raise InputError(f"--plot must name a new {' or '.join(_PLOT_TYPES)} file, unlike {plot}.")
     from tfattnrec import plots

@@ -64,7 +64,7 @@ def echo_table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
 def echo_metrics(model: str, metrics: dict[str, Any]) -> None:
     """The model's test metrics above those of the baselines."""
     results = {model: metrics["test"]}
-    results |= {f"{name} (no model)": values for name, values in metrics["baselines"].items()}
+    results |= {f"{name} (baseline)": values for name, values in metrics["baselines"].items()}
     echo_figures("test part", results)
 
 
@@ -76,11 +76,16 @@ def echo_figures(title: str, rows: Mapping[str, Mapping[str, float | None]]) -> 
 def echo_explanation(explanation: Mapping[str, Any]) -> None:
     """Each level as a table, without the lists that only `--json` has room for."""
     click.echo(f"{_label(explanation)} scores {explanation['score']:.4f}.")
+    if regions := explanation.get("regions"):
+        click.echo(f"The picture's regions have the weights {', '.join(map(_figure, regions))}.")
     if "long_term_share" in explanation:
         click.echo(f"Long-term interests have a share of {explanation['long_term_share']:.0%}.")
     pairs = explanation.get("pairs", [])
     levels = {
-        "event": explanation["events"],
+        "event": explanation.get("events", []),
+        "word": explanation.get("words", []),
+        "the user's review": explanation.get("user_reviews", []),
+        "review of the item": explanation.get("item_reviews", []),
         "item above": explanation.get("above", []),
         "field": explanation.get("fields", []),
         "pair": sorted(pairs, key=lambda pair: -abs(pair.get("term", pair.get("attention")))),
@@ -91,14 +96,18 @@ def echo_explanation(explanation: Mapping[str, Any]) -> None:
             click.echo()
             if title == "field" and (base := explanation.get("base_term")) is not None:
                 click.echo(f"The logit is {base:+.4f} from counting, plus all the terms below.\n")
-            cells = [[_label(row), *(_figure(row[key]) for key in columns)] for row in rows]
+            cells = [[_label(row), *(_figure(row.get(key)) for key in columns)] for row in rows]
             echo_table([[title, *columns], *cells])
 
 
 def _label(row: Mapping[str, Any]) -> str:
     """A terminal would obey the control characters in a title."""
-    name = next(row[key] for key in ("title", "item", "field", "fields") if key in row)
-    text = name if isinstance(name, str) else " x ".join(name)
+    if "words" in row and "score" not in row:
+        text = " ".join("".join(each["word"] for each in row["words"]).split())[:60]
+    else:
+        keys = ("word", "title", "item", "field", "fields")
+        name = row["label"] if "labels" in row else next(row[key] for key in keys if key in row)
+        text = name.strip() if isinstance(name, str) else " x ".join(name)
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -11,7 +11,7 @@ _out = click.option(
     "--out", required=True, metavar="DIR", help="The folder to write, or to resume from."
 )
 _metric = click.option(
-    "--metric", metavar="NAME", help="What decides.  [default: auc, or ndcg@20 for lists]"
+    "--metric", metavar="NAME", help="What decides.  [default: the task's headline, such as auc]"
 )
 
 
@@ -56,7 +56,7 @@ def _echo_results(results: dict[str, Any]) -> None:
     entries, metric = results["entries"], results["metric"]
 
     def name(entry: dict[str, Any]) -> str:
-        return entry["name"] + (" (no model)" if entry["kind"] == "baseline" else "")
+        return entry["name"] + (" (baseline)" if entry["kind"] == "baseline" else "")
 
     def spread(each: Any, sign: str = "") -> str:
         if each is None or each["low"] is None:

@@ -27,7 +27,7 @@ _OPTIONS = [
     click.option(
         "--label",
         metavar="COLUMN",
-        help='A 0/1 column, a rule such as "rating>=4", or none.  [default: label]',
+        help='A 0/1 column, a rule such as "rating>=4", or none. For a text model, the column of ratings, tags or classes.  [default: label, rating or tags]',
     ),
     click.option(
         "--slot", metavar="COLUMN", help="An impression's place on its page, for dstn's context."
@@ -43,6 +43,21 @@ _OPTIONS = [
             ("--history-feature", "history_features", "Is known only once an event is past."),
         ]
     ),
+    click.option("--text", metavar="A,B", help="The columns that a text is in.  [default: text]"),
+    click.option("--domain", metavar="COLUMN", help="For classification.  [default: domain]"),
+    click.option("--target-domain", metavar="NAME", help="The one that the model is for."),
+    click.option(
+        "--text-encoder",
+        metavar="NAME|DIR",
+        help="A pretrained network for deepclfm, which a name downloads.",
+    ),
+    click.option(
+        "--vectors",
+        multiple=True,
+        metavar="COLUMN=FILE",
+        help="Pretrained vectors to start a table from. Repeatable.",
+    ),
+    click.option("--freeze-vectors", is_flag=True, default=None, help="Keep them as they are."),
     click.option("--items", metavar="FILE", help="A table of item features."),
     click.option("--users", metavar="FILE", help="A table of user features."),
     click.option("--validation", metavar="FILE", help="[default: cut from DATA by time]"),
@@ -87,6 +102,8 @@ def to_config(
     config: str | None, assignments: tuple[str, ...], local: bool = True, **flags: Any
 ) -> Config:
     changes = {key: value for key, value in flags.items() if value not in (None, ())}
+    if "vectors" in changes:
+        changes["vectors"] = assigned("--vectors", changes["vectors"])
     for key, value in assigned("--set", assignments).items():
         changes[key.replace("-", "_")] = parse_value(value)
     return (Config.load(config, local) if config else Config()).updated(changes)

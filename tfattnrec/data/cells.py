@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import as_id, join_values
-from tfattnrec.schema import Feature, Label
+from tfattnrec.protocol import SEPARATOR, as_id, join_values
+from tfattnrec.schema import TARGET, Feature, Label
 
 LABEL_WORDS = {
     **dict.fromkeys(["1", "+1", "1.0", "+1.0", "true", "t", "yes", "y"], 1),
@@ -202,7 +202,9 @@ def parse_label(rule: str) -> Label:
 
 
 def code_feature(column: pd.Series, feature: Feature) -> pd.Categorical:
-    return code_text(column) if feature.kind == "categorical" else _coded(column, _as_values)
+    if feature.kind != "multi":
+        return code_text(column)
+    return _coded(column, _as_tags if feature.role == TARGET else _as_values)
 
 
 def read_feature(column: pd.Series, feature: Feature) -> np.ndarray:
@@ -219,6 +221,18 @@ def read_feature(column: pd.Series, feature: Feature) -> np.ndarray:
     return values
 
 
+def read_targets(column: pd.Series, target: Feature) -> np.ndarray:
+    """What a text task predicts. Only tags may be missing."""
+    targets = read_feature(column, target)
+    if target.kind != "multi":
+        refuse(
+            column,
+            targets == "" if target.is_text else np.isnan(targets),
+            "every row needs a label",
+        )
+    return targets
+
+
 def read_vectors(column: pd.Series) -> list[np.ndarray]:
     codes, vectors = _each(column, _as_vector)
     return [vectors[code] for code in codes.tolist()]
@@ -229,6 +243,13 @@ def _as_values(cell: Any) -> str:
         tokens = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""", listed[1])
         cell = ["".join(token) for token in tokens]
     return join_values(cell)
+
+
+def _as_tags(cell: Any) -> str:
+    """Also from `a, b`, `a; b`, `#a #b` and `<a><b>`. Each tag counts once."""
+    text = _as_values(cell)
+    marks = {"#": "#", "<": "<>"}.get(text[:1], "")
+    return join_values(dict.fromkeys(map(as_id, re.split(f"[{SEPARATOR},;{marks}]", text))))
 
 
 def _as_vector(cell: Any) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.backend import tf
+from tfattnrec.data.words import Words, words_of
 from tfattnrec.protocol import MAX_VALUES, SEPARATOR, WHOLE_FLOAT
 from tfattnrec.schema import FIRST_ID, PADDING, UNKNOWN, Feature, Schema
 
@@ -38,7 +39,7 @@ class Encoder(tf.Module):
     """Encodes ids as catalogue rows, and features as table rows or standardised numbers.
 
     A categorical feature keeps its shape. The other kinds gain a last axis, which holds a cell's
-    values (then padding) or its numbers (NaN where missing).
+    values or words (then padding) or its numbers (NaN where missing).
     """
 
     def __init__(self, schema: Schema, features: Sequence[Feature], ids: bool = True) -> None:
@@ -58,11 +59,18 @@ class Encoder(tf.Module):
         lookup = self._lookups[feature.table]
         if feature.kind == "categorical":
             return lookup(raw)
+        if feature.kind == "text":
+            return self.rows_of(feature, words_of(raw, feature.words, feature.hashtags))
         values = tf.strings.split(tf.reshape(raw, [-1]), SEPARATOR)[:, :MAX_VALUES]
         rows = tf.where(tf.equal(values.flat_values, ""), PADDING, lookup(values.flat_values))
         rows = values.with_flat_values(rows).to_tensor(PADDING)
         rows = tf.reshape(rows, tf.concat([tf.shape(raw), tf.shape(rows)[1:]], axis=0))
         return tf.ensure_shape(rows, raw.shape.concatenate([None]))
+
+    def rows_of(self, feature: Feature, words: Words) -> tf.Tensor:
+        """[texts, W]"""
+        rows = self._lookups[feature.key](words.plain.flat_values)
+        return words.plain.with_flat_values(rows).to_tensor(PADDING, [None, feature.words])
 
     def array(self, feature: Feature, raw: np.ndarray) -> np.ndarray:
         """Encode a column in memory."""

@@ -13,9 +13,19 @@ from tfattnrec.data.encoding import Lookup
 from tfattnrec.data.log import from_column, text_columns
 from tfattnrec.data.survey import Survey
 from tfattnrec.data.tallies import Fold
+from tfattnrec.data.words import word_lists
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.protocol import SEPARATOR
-from tfattnrec.schema import EVENT_SCOPES, FIRST_ID, TOTALS, Catalogue, Feature, Schema, Table
+from tfattnrec.schema import (
+    EVENT_SCOPES,
+    FIRST_ID,
+    TARGET,
+    TOTALS,
+    Catalogue,
+    Feature,
+    Schema,
+    Table,
+)
 
 Moments = tuple[np.ndarray, np.ndarray]
 """The mean and the variance of each component, over the values that are present."""
@@ -114,7 +124,7 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
 
 def hash_buckets(features: Sequence[Feature], config: DataConfig) -> dict[Feature, int]:
     """The features that are to be hashed, with their numbers of buckets."""
-    known = [feature.column for feature in features if feature.is_text]
+    known = [feature.column for feature in features if feature.is_text and feature.role != TARGET]
     wanted = {name.casefold(): count for name, count in config.hash_buckets.items()}
     for name in sorted(wanted.keys() - {column.casefold() for column in known}):
         raise InputError(
@@ -135,6 +145,9 @@ def _table(feature: Feature, counts: pd.Series, min_count: int, buckets: int | N
     frame = pd.DataFrame({"value": counts.index.to_numpy(object), "count": counts.to_numpy(int)})
     if feature.kind == "multi":
         frame = frame.assign(value=frame["value"].str.split(SEPARATOR)).explode("value")
+    if feature.kind == "text":
+        words = word_lists(frame["value"].to_numpy(), feature.words, feature.hashtags)
+        frame = frame.assign(value=list(words)).explode("value").dropna()
     frame = frame[frame["value"] != ""].groupby("value", as_index=False)["count"].sum()
     if buckets:
         rows = Lookup(None, buckets)(tf.constant(frame["value"].to_numpy(object), tf.string))

@@ -14,14 +14,18 @@ from tfattnrec.data.components import Components, find_components
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.spans import Span, Use, find_spans
 from tfattnrec.data.tables import Source, Table, open_tables
+from tfattnrec.data.text_roles import Target, text_features
 from tfattnrec.data.times import read_times
 from tfattnrec.errors import InputError
-from tfattnrec.schema import EVENT_SCOPES, Columns, Feature, Scope
+from tfattnrec.protocol import join_texts
+from tfattnrec.schema import DOMAIN, EVENT_SCOPES, TARGET, Columns, Feature, Scope
 
 PARTS = ("train", "validation", "test")
 UNASSIGNED = -1
 BEFORE_WINDOW = -2
 """In place of a part, for the events of older spans. They are only ever history."""
+LEFT_OUT = -3
+"""In place of a part, for the texts that are no samples."""
 ROWS_PER_TABLE = 2**40
 """An event's `row` is its table's number times this, plus its row in that table."""
 
@@ -49,10 +53,12 @@ class Log:
         test: Source | None = None,
         items: Source | None = None,
         users: Source | None = None,
+        target: Target | None = None,
     ) -> "Log":
+        """`target` is that of a text task."""
         if data is None:
             raise InputError("There is no log to train on. Give DATA, or set `data` in the config.")
-        wanted = roles.wanted_names(config)
+        wanted = roles.wanted_names(config, target)
         if config.window and (validation is not None or test is not None):
             raise InputError("A `window` holds out its newest span. Leave out validation and test.")
 
@@ -78,9 +84,15 @@ class Log:
             for scope, source in sides.items()
             if source is not None
         }
-        columns = roles.find_columns(tables + [table for table, _, _ in older], shards, config)
-        components = find_components(side_tables.get("item", ()), columns.item)
-        features = roles.find_features(config, columns, tables, side_tables, components)
+        of_texts = text_features(tables, config, target) if target else []
+        config = config.model_copy(update={"label": None}) if target else config
+        has_items = items is not None or not (target and target.is_of_posts)
+        with_older = tables + [table for table, _, _ in older]
+        columns = roles.find_columns(with_older, shards, config, has_items)
+        if any(feature.role == DOMAIN for feature in of_texts):
+            columns = columns.model_copy(update={"target_domain": config.target_domain})
+        components = find_components(side_tables.get("item", ()), str(columns.item))
+        features = roles.find_features(config, columns, tables, side_tables, components, of_texts)
         if columns.label is None and config.label == AUTO:
             used = [columns.time, columns.weight, *(feature.column for feature in features)]
             roles.check_no_label_is_overlooked(tables, used)
@@ -88,7 +100,7 @@ class Log:
             raise InputError(
                 "Candidate features need a log with labels: a sampled negative has none."
             )
-        if columns.has_history and columns.has_clock:
+        if columns.has_history and columns.has_clock and not target:
             given += older
         every_table, parts, spans_of = zip(*given, strict=True)
         return cls(every_table, parts, spans_of, side_tables, columns, features, components)
@@ -111,17 +123,16 @@ class Log:
         if self.parts[number] == BEFORE_WINDOW:
             columns, optional = columns.model_copy(update={"weight": None}), self.features
         used = [columns.time, columns.slot, columns.weight, columns.label and columns.label.column]
-        used += [feature.column for feature in self.features]
+        used += [name for feature in self.features for name in feature.columns]
         for batch in table.only(
             name for name in used if isinstance(name, str) and table.find(name)
         ):
             events = read_events(table, batch, columns, self.features, optional)
-            yield (
-                batch,
-                events.assign(
-                    row=events["row"] + number * ROWS_PER_TABLE, part=np.int8(self.parts[number])
-                ),
-            )
+            parts = np.full(len(events), self.parts[number], np.int8)
+            if columns.target_domain:
+                of_source = 0 if self.parts[number] == UNASSIGNED else LEFT_OUT
+                parts[events[DOMAIN] != columns.target_domain] = of_source
+            yield batch, events.assign(row=events["row"] + number * ROWS_PER_TABLE, part=parts)
 
     def original_rows(self, rows: np.ndarray) -> Iterator[pd.DataFrame]:
         """The given sorted rows as the user wrote them, in batches, under the first table's names.
@@ -168,7 +179,7 @@ def read_events(
         events = {
             "row": batch.index.to_numpy(np.int64),
             "user": cells.code_ids(column(columns.user)) if columns.user else "",
-            "item": cells.code_ids(column(columns.item)),
+            "item": cells.code_ids(column(columns.item)) if columns.item else "",
             "time": read_times(column(columns.time), columns.clock)
             if columns.time
             else np.int64(0),
@@ -186,6 +197,9 @@ def read_events(
             if feature.scope in EVENT_SCOPES:
                 absent = feature in optional and not table.find(feature.column)
                 given = pd.Series("", batch.index, object) if absent else column(feature.column)
+                if feature.further_columns:
+                    texts = (cells.code_text(column(name)) for name in feature.columns)
+                    given = pd.Series(list(map(join_texts, *texts)), batch.index, object)
                 events[feature.key] = feature_column(given, feature)
     return pd.DataFrame(events)
 
@@ -202,6 +216,9 @@ def text_columns(features: Sequence[Feature]) -> list[str]:
 
 def feature_column(column: pd.Series, feature: Feature) -> Any:
     """A feature's raw values as events hold them."""
+    if feature.role == TARGET:
+        targets = cells.read_targets(column, feature)
+        return pd.Categorical(targets) if feature.is_text else targets
     if feature.is_text:
         return cells.code_feature(column, feature)
     return as_column(cells.read_feature(column, feature))

@@ -22,7 +22,7 @@ class Spread(Frozen):
     shares: dict[str, float] = Field(default_factory=dict)
     """Of a text feature's frequent values, among the events that have any. Largest first."""
     quantiles: tuple[float, ...] = ()
-    """Of a number, or of a vector's length."""
+    """Of a number, or of the length of a vector or a text."""
 
 
 class Profile(Frozen):
@@ -42,7 +42,7 @@ class Profiler:
     """Takes `grouped` events in batches, and keeps a sample of each span in the window."""
 
     def __init__(self, log: Log) -> None:
-        self._log, self._keys = log, EventKeys(log.columns)
+        self._log, self._keys = log, EventKeys(log)
         self._samples: dict[Span, LowestKeys] = defaultdict(lambda: LowestKeys(SAMPLED_EVENTS))
         self._totals: dict[Span, np.ndarray] = defaultdict(lambda: np.zeros(3))
         self.newest_time = 0
@@ -93,6 +93,8 @@ def _spread(values: np.ndarray, feature: Feature) -> Spread:
     present, share = values[~missing], round(missing.mean(), 4)
     if not len(present):
         return Spread(missing=share)
+    if feature.kind == "text":
+        return Spread(missing=share, quantiles=_quantiles(np.array(list(map(len, present)))))
     if feature.is_text:
         texts = pd.Series(present)
         texts = texts.str.split(SEPARATOR).explode() if feature.kind == "multi" else texts

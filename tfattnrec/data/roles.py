@@ -7,22 +7,26 @@ from tfattnrec.data import cells
 from tfattnrec.data.components import Components
 from tfattnrec.data.feature_types import Declared, with_types
 from tfattnrec.data.tables import Table
+from tfattnrec.data.text_roles import Target
 from tfattnrec.data.times import find_clock
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.schema import Clock, Columns, Feature, Label, Scope
+from tfattnrec.schema import TEXT, Clock, Columns, Feature, Label, Scope
 
 DEFAULT_NAMES = {"user": "user_id", "session": "session_id", "time": "timestamp", "label": "label"}
 TITLE = "title"
 """The column of a side table that names each id for people. It is no feature, unless declared."""
 
 
-def wanted_names(config: DataConfig) -> list[str]:
+def wanted_names(config: DataConfig, target: Target | None) -> list[str]:
     """The names by which a header row is recognised."""
     given = [config.user, config.session, config.item, config.time, config.label]
+    given += [*(config.text or [TEXT]), target.column] if target else []
     return [name for name in given if name and name != AUTO] + list(DEFAULT_NAMES.values())
 
 
-def find_columns(log: Sequence[Table], shards: Sequence[Table], config: DataConfig) -> Columns:
+def find_columns(
+    log: Sequence[Table], shards: Sequence[Table], config: DataConfig, has_items: bool = True
+) -> Columns:
     """A column that the user named must exist.
 
     One with a default name may be absent, but not from only some of the `shards` of DATA.
@@ -34,7 +38,7 @@ def find_columns(log: Sequence[Table], shards: Sequence[Table], config: DataConf
             name = next(filter(None, (each.find(DEFAULT_NAMES[role]) for each in shards)), None)
         return name and table.require(name)
 
-    item = table.require(config.item)
+    item = table.require(config.item) if has_items else None
     time = find("time", config.time and config.time.removesuffix(":position"))
     positional = str(config.time).lower().rpartition(":")[2] == "position"
     user, session = find("user", config.user), find("session", config.session)
@@ -77,6 +81,7 @@ def find_features(
     log: Sequence[Table],
     side_tables: dict[Scope, Sequence[Table]],
     components: Components | None,
+    of_texts: Sequence[Feature],
 ) -> list[Feature]:
     """The ids and the declared features, with the types that were not stated worked out."""
     ids: dict[Scope, str | None] = {"user": columns.user, "item": columns.item}
@@ -92,7 +97,7 @@ def find_features(
         id_column, side = ids.get(scope), side_tables.get(scope)
         if scope == "user" and id_column is None and (settings or side):
             raise InputError("User features need a user column (--user).")
-        if side and not settings:
+        if side and not settings and not of_texts:
             skipped: tuple[str | None, ...] = (
                 "",
                 side[0].require(str(id_column)),
@@ -115,7 +120,7 @@ def find_features(
                 )
             column, *_ = (table.require(setting.name) for table in tables)
             features.append(Declared(column, scope, setting.type, setting.width, tuple(tables)))
-    typed = with_types(features) + ([components.feature] if components else [])
+    typed = with_types(features) + ([components.feature] if components else []) + [*of_texts]
     _check_distinct(typed, columns)
     return typed
 
@@ -145,8 +150,9 @@ def check_no_label_is_overlooked(log: Sequence[Table], used: Sequence[str | None
 
 def _check_distinct(features: Sequence[Feature], columns: Columns) -> None:
     keys = [feature.key for feature in features]
+    of_texts = [name for feature in features if feature.role for name in feature.columns]
     for feature in features:
-        if keys.count(feature.key) > 1:
+        if keys.count(feature.key) > 1 or (not feature.role and feature.column in of_texts):
             raise InputError(f"Column {feature.column!r} is given more than one role.")
         if columns.label and feature.column == columns.label.column and feature.scope != "history":
             raise InputError(

@@ -86,6 +86,15 @@ class Samples:
         other.seed = seed
         return other
 
+    def where(self: S, keeps: Callable[[pd.DataFrame], pd.Series]) -> S:
+        """With only those events as samples that `keeps` is true for."""
+        other = self.with_schema(self.schema, self._encoder)
+        other._stream = lambda rng: (
+            chunks.assign(is_target=chunks["is_target"] & keeps(chunks))
+            for chunks in self._stream(rng)
+        )
+        return other
+
     def digest(self) -> str:
         """It changes with any event, label or feature value that a sample holds."""
         digest = hashlib.sha256()

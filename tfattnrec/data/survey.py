@@ -13,16 +13,23 @@ from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.cutoffs import find_cutoffs
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.leave_one_out import Cuts
-from tfattnrec.data.log import BEFORE_WINDOW, PARTS, ROWS_PER_TABLE, UNASSIGNED, Log, groups_of
+from tfattnrec.data.log import (
+    BEFORE_WINDOW,
+    LEFT_OUT,
+    PARTS,
+    ROWS_PER_TABLE,
+    UNASSIGNED,
+    Log,
+    groups_of,
+)
 from tfattnrec.data.moments import Moments
+from tfattnrec.data.reposts import FOR_PLACING, LeftOut, Posts
 from tfattnrec.data.spans import SpanTotals
 from tfattnrec.data.tallies import ByGroup, Tally, find
 from tfattnrec.data.threads import one_ahead
 from tfattnrec.data.witnesses import WITNESSES, EventKeys, LowestKeys, by_part
 from tfattnrec.errors import InputError
-from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope, Witnesses
-
-_FOR_PLACING = ["group", "row", "item", "time", "part"]
+from tfattnrec.schema import TEXT, Catalogue, Columns, Feature, Frozen, Scope, Witnesses
 
 
 class Survey(Frozen):
@@ -48,12 +55,14 @@ class Survey(Frozen):
     older_events: int
     """Those of the spans before the window."""
     witnesses: Witnesses = Witnesses()
+    left_out: LeftOut = Field(LeftOut(), repr=False)
 
     def describe(self) -> str:
-        users = f"{len(self.users.ids):,} users and " if self.columns.user else ""
+        catalogues = {"users": self.users.ids, "items": self.items.ids}
+        owners = " and ".join(f"{len(ids):,} {name}" for name, ids in catalogues.items() if ids)
         training, validation, test = self.sizes
         lines = [
-            f"{sum(self.sizes):,} events of {users}{len(self.items.ids):,} items, split "
+            f"{sum(self.sizes):,} events{owners and ' of '}{owners}, split "
             f"{self.split}: {training:,} for training, "
             f"{validation:,} for validation, {test:,} for testing."
         ]
@@ -62,9 +71,11 @@ class Survey(Frozen):
         ids = (self.columns.user, self.columns.item)
         if features := [f"{f.column}:{f.kind}" for f in self.features if f.column not in ids]:
             lines.append(f"Features: {', '.join(features)}.")
-        if self.columns.label is None:
+        if self.columns.target_domain:
+            lines.append(f"Only the domain {self.columns.target_domain!r} is held out.")
+        if self.columns.label is None and not any(f.role for f in self.features):
             lines.append("There are no labels, so every event counts as a click.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.left_out.describe()])
 
     def place(self, events: pd.DataFrame) -> pd.DataFrame:
         """Give each of some `grouped` events its `part` and `period`.
@@ -75,9 +86,11 @@ class Survey(Frozen):
         order = _orders(events, group, self.columns, self.session_orders, self.seed)
         order = order + leave_one_out.offsets(events, group, self.cuts)
         by_cutoffs = np.searchsorted(self.cutoffs, order, side="right")
+        parts = np.where(events["part"] == UNASSIGNED, by_cutoffs, events["part"]).astype(np.int8)
+        parts[events["row"].isin(self.left_out.untagged + self.left_out.reposts)] = LEFT_OUT
         return events.assign(
             clicks_only=self.columns.label is None,
-            part=np.where(events["part"] == UNASSIGNED, by_cutoffs, events["part"]).astype(np.int8),
+            part=parts,
             period=np.searchsorted(self.periods, order, side="right").astype(np.int16),
         )
 
@@ -116,7 +129,8 @@ def survey(
     overlap = _OverlapCheck()
     seed = None if log.has_window else config.seed
     spans = SpanTotals(log.spans)
-    keys_of, lowest = EventKeys(log.columns), LowestKeys(WITNESSES)
+    keys_of, lowest = EventKeys(log), LowestKeys(WITNESSES)
+    posts = next((Posts(f) for f in log.features if f.role == TEXT and f.scope == "context"), None)
     held_out_first = sorted(range(len(log.tables)), key=lambda number: -log.parts[number])
     batches = ((number, *each) for number in held_out_first for each in log.read(number))
     for number, batch, events in one_ahead(batches):
@@ -135,13 +149,19 @@ def survey(
             overlap.add(table.name, log.parts[number], events, group)
         order = _orders(events, group, log.columns, sessions, seed)
         order = order + leave_one_out.offsets(events, group, cuts)
-        moments[log.parts[number]].add(order, events["label"].to_numpy())
-        lowest.add(events[_FOR_PLACING], keys_of(events))
+        # A source domain's rows have their part already, and no say in the cut-offs.
+        if (own := events["part"].to_numpy() == log.parts[number]).any():
+            moments[log.parts[number]].add(order[own], events["label"].to_numpy()[own])
+        if posts:
+            posts.add(events)
+        lowest.add(events[FOR_PLACING], keys_of(events))
     if log.has_window:
         spans.check(log.columns)
     for number, part in enumerate(log.parts):
         if part not in (*moments, BEFORE_WINDOW):
-            raise InputError(f"{log.tables[number].name} has a header but no rows.")
+            domain = log.columns.target_domain
+            which = f" of the domain {domain!r}" if domain else ""
+            raise InputError(f"{log.tables[number].name} has a header but no rows{which}.")
     catalogues = {scope: builder.build() for scope, builder in builders.items()}
 
     held_out = spans.events("held out")
@@ -150,7 +170,7 @@ def survey(
         columns=log.columns,
         features=tuple(log.features),
         users=catalogues.get("user", Catalogue()),
-        items=catalogues["item"],
+        items=catalogues.get("item", Catalogue()),
         sizes=sizes,
         split=_in_words(log, by_last_clicks=bool(cuts)),
         cutoffs=cutoffs,
@@ -160,6 +180,9 @@ def survey(
         seed=seed,
         older_events=spans.events("history"),
     )
+    if posts:
+        left_out, remaining = posts.sift(surveyed.place)
+        surveyed = surveyed.model_copy(update={"left_out": left_out, "sizes": remaining})
     return surveyed.model_copy(update={"witnesses": by_part(surveyed.place(lowest.events))})
 
 

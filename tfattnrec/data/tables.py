@@ -89,7 +89,7 @@ class ParquetTable(Table):
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
-        with _reading(self.name), pq.ParquetFile(self.name) as file:
+        with reading(self.name), pq.ParquetFile(self.name) as file:
             self.columns = file.schema_arrow.names
             sizes = [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)]
         self._first_rows = list(itertools.accumulate(sizes, initial=1))
@@ -115,7 +115,7 @@ class ParquetTable(Table):
         return [list(groups) for _, groups in runs]
 
     def _read(self, columns: list[str] | None) -> Iterator[pd.DataFrame]:
-        with _reading(self.name), pq.ParquetFile(self.name, buffer_size=2**20) as file:
+        with reading(self.name), pq.ParquetFile(self.name, buffer_size=2**20) as file:
             for groups in self._runs_of_groups():
                 first_row = self._first_rows[groups[0]]
                 for batch in file.iter_batches(BATCH_ROWS, groups, columns):
@@ -191,7 +191,7 @@ class TextTable(Table):
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
-        with _reading(self.name), pa.input_stream(self.name) as stream:
+        with reading(self.name), pa.input_stream(self.name) as stream:
             yield io.TextIOWrapper(stream, encoding="utf-8-sig")
 
 
@@ -283,7 +283,7 @@ def _fold(name: str) -> str:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError:

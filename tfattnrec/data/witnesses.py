@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.data.hashing import hash_text, mix
-from tfattnrec.data.log import ROWS_PER_TABLE
-from tfattnrec.schema import Columns, Witnesses
+from tfattnrec.data.log import ROWS_PER_TABLE, Log
+from tfattnrec.schema import TEXT, Witnesses
 
 WITNESSES = 8192
 
@@ -19,13 +19,14 @@ _OPENING_ROWS = 100
 class EventKeys:
     """Takes each table's batches in order."""
 
-    def __init__(self, columns: Columns) -> None:
-        self._has_clock = columns.has_clock
+    def __init__(self, log: Log) -> None:
+        self._has_clock = log.columns.has_clock
+        self._texts = [feature.key for feature in log.features if feature.role == TEXT]
         self._openings: dict[int, int] = {}
 
     def __call__(self, events: pd.DataFrame) -> np.ndarray:
-        ids = hash_text(events["user"]), hash_text(events["item"])
-        if self._has_clock:
+        ids = [hash_text(events[name]) for name in ("user", "item", *self._texts)]
+        if self._has_clock or self._texts:
             return mix(*ids, events["time"].to_numpy())
         # Without a clock, different events can look alike. A table is known by how it begins.
         tables, rows = np.divmod(events["row"].to_numpy(), ROWS_PER_TABLE)

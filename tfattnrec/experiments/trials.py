@@ -31,6 +31,8 @@ class Trial:
     def place(self) -> str:
         """Within `root`. It holds a digest, so that a run with other settings is never reused."""
         settings = self.config.model_dump(include={*TRAINING_KEYS, "options"})
+        if self.config.vectors:
+            settings |= self.config.model_dump(include={"vectors", "freeze_vectors"})
         return f"runs/{self.config.model}-{digest(settings)[:8]}/seed-{self.config.training_seed}"
 
     @property

@@ -13,6 +13,8 @@ from tfattnrec.tasks import Recommender
 from tfattnrec.tasks.candidates.raw_inputs import features_by_input, rank_specs
 from tfattnrec.tasks.ranking import RankingModel
 from tfattnrec.tasks.task import Signature
+from tfattnrec.tasks.text import TextModel
+from tfattnrec.tasks.text.live import described
 
 MANIFEST_FILE = "assets.extra/tfattnrec.json"
 MANIFEST_VERSION = 1
@@ -35,20 +37,30 @@ _OWN = Interface(
 
 
 def manifest(model: Recommender, interfaces: Mapping[str, Interface]) -> dict[str, Any]:
-    schema = model.schema
     interfaces = {**interfaces, protocol.MANIFEST_SIGNATURE: _OWN}
+    if isinstance(model, TextModel):
+        own, sources = {"text": described(model)}, {}
+    else:
+        own, sources = _of_candidates(model), _sources(model.schema)
     return {
         "version": MANIFEST_VERSION,
         "model": model.label(),
         "task": model.task_name,
         "options": model.options.model_dump(mode="json"),
+        **own,
+        "signatures": {name: _signature(each, sources) for name, each in interfaces.items()},
+    }
+
+
+def _of_candidates(model: Recommender) -> dict[str, Any]:
+    schema = model.schema
+    return {
         "history_length": schema.history_length,
         "sampled_negatives": schema.negatives,
         "keep_negatives": schema.keep_negatives,
         "exclude_seen": schema.protocol.exclude_seen,
         "scores": _scores(model),
         "columns": _columns(schema),
-        "signatures": {name: _signature(each, schema) for name, each in interfaces.items()},
     }
 
 
@@ -96,8 +108,7 @@ def _columns(schema: Schema) -> dict[str, Any]:
     }
 
 
-def _signature(interface: Interface, schema: Schema) -> dict[str, Any]:
-    sources = _sources(schema)
+def _signature(interface: Interface, sources: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
     inputs = {}
     for name, spec in interface.inputs.items():
         inputs[name] = _tensor(spec) | {"required": name not in interface.defaults}

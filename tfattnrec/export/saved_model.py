@@ -14,7 +14,6 @@ from tfattnrec.errors import TrainingError
 from tfattnrec.export.manifest import MANIFEST_FILE, Interface, manifest, manifest_signature
 from tfattnrec.protocol import MANIFEST_SIGNATURE, WARMUP_FILE
 from tfattnrec.tasks import Recommender, get_task
-from tfattnrec.tasks.candidates.reading import request_encoder
 from tfattnrec.tasks.task import Signature
 
 
@@ -29,8 +28,9 @@ def write_saved_model(model: Recommender, folder: Path) -> None:
     # Saving the Keras model itself would add its training graphs, which TFMA cannot load.
     module = tf.Module()
     module.weights = list(model.weights)
-    module.encoder = request_encoder(model.schema)
-    signatures = get_task(model.task_name).signatures(model, module.encoder)
+    task = get_task(model.task_name)
+    module.encoder = task.request_encoder(model.schema)
+    signatures = task.signatures(model, module.encoder)
     module.state = [variable for each in signatures.values() for variable in each.variables]
     # Saving traces each signature, in order, and would trace it again if we did so first. So their
     # outputs are noted on the way, and the manifest comes last.

@@ -1,5 +1,6 @@
 """Attention of a query over a sequence: all but the score, which subclasses supply."""
 
+import functools
 from typing import Any, Literal, TypeAlias
 
 from tfattnrec.backend import keras, serializable, tf
@@ -156,6 +157,38 @@ class AttentionPooling(Layer):
     ) -> Attended:
         rows = tf.shape(keys.mask if isinstance(keys, Steps) else keys)[0]
         return self.attention(tf.tile(self.query, [rows, 1]), keys, key_mask, return_weights)
+
+
+@serializable
+class Reweighting(SequenceLayer):
+    """Scales each of a row's n steps by n times its weight, so uniform weights change nothing.
+
+    Args:
+        attention: Any layer that takes a query and keys.
+
+    Call arguments:
+        keys, key_mask, return_weights: As `attention` takes them. The output has the form of `keys`.
+        query: [B, D]. A model that gives none learns one.
+    """
+
+    def __init__(self, attention: keras.layers.Layer, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.attention = attention
+        self.pool = AttentionPooling(attention, dtype=self.dtype_policy)
+
+    def call(
+        self,
+        keys: tf.Tensor | Steps,
+        key_mask: tf.Tensor | None = None,
+        return_weights: bool = False,
+        query: tf.Tensor | None = None,
+    ) -> Attended:
+        steps = Steps.pack(keys, key_mask)
+        attend = self.pool if query is None else functools.partial(self.attention, query)
+        _, weights = attend(steps, return_weights=True)
+        factors = steps.pick(weights * tf.cast(steps.lengths, weights.dtype)[:, None])
+        outputs = steps.with_values(steps.values * factors[:, None]).like(keys)
+        return (outputs, weights) if return_weights else outputs
 
 
 def check_widths(queries: tf.Tensor, keys: Steps) -> None:

@@ -26,6 +26,8 @@ class RegularizedEmbedding(Layer):
         strength: The weight of the penalty.
         unknown_row: The row for an index outside the table, on CPU and GPU alike.
         dense_gradient: For a table that every batch reads whole. Optimisers are then faster.
+        spread: The standard deviation of the starting values.
+        frozen_rows: Those that get no gradient.
     """
 
     def __init__(
@@ -35,18 +37,21 @@ class RegularizedEmbedding(Layer):
         strength: float = 0.0,
         unknown_row: int = 1,
         dense_gradient: bool = False,
+        spread: float = 0.01,
+        frozen_rows: Sequence[int] | np.ndarray = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.counts = np.asarray(counts)  # Keras would inspect every element of a list.
         self.width, self.strength, self.unknown_row = width, strength, unknown_row
-        self.dense_gradient = dense_gradient
+        self.dense_gradient, self.spread = dense_gradient, spread
+        self.frozen_rows = np.asarray(frozen_rows, int)
 
     def build(self, input_shape: tf.TensorShape) -> None:
         self.embeddings = self.add_weight(
             "embeddings",
             [len(self.counts), self.width],
-            initializer=keras.initializers.RandomNormal(stddev=0.01),
+            initializer=keras.initializers.RandomNormal(stddev=self.spread),
             experimental_autocast=False,
         )
         self._inverse_counts = tf.math.reciprocal_no_nan(tf.constant(self.counts, self.dtype))
@@ -58,6 +63,9 @@ class RegularizedEmbedding(Layer):
             rows = take(tf.convert_to_tensor(self.embeddings), distinct)
         else:
             rows = tf.gather(self.embeddings, distinct)
+        if len(self.frozen_rows):
+            is_frozen = np.bincount(self.frozen_rows, minlength=len(self.counts)) > 0
+            rows = tf.where(tf.gather(is_frozen, distinct)[:, None], tf.stop_gradient(rows), rows)
         if training and self.strength:
             norms = tf.reduce_sum(tf.square(rows), axis=-1)
             penalties = norms * tf.gather(self._inverse_counts, distinct)
@@ -68,7 +76,8 @@ class RegularizedEmbedding(Layer):
         return tf.ensure_shape(vectors, [*ids.shape, self.width])
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"counts": self.counts.tolist()}
+        arrays = {"counts": self.counts.tolist(), "frozen_rows": self.frozen_rows.tolist()}
+        return super().get_config() | arrays
 
 
 @serializable

@@ -108,6 +108,30 @@ class Recurrent(SequenceLayer):
         )
 
 
+@serializable
+class Bidirectional(SequenceLayer):
+    """The outputs of two cells side by side, where one reads from each end.
+
+    Args:
+        forward, backward: Cells as for `Recurrent`, whose call arguments this has too.
+    """
+
+    def __init__(
+        self, forward: keras.layers.Layer, backward: keras.layers.Layer, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.forward, self.backward = forward, backward
+        self.ways = [
+            Recurrent(cell, reverse, dtype=self.dtype_policy)
+            for cell, reverse in ((forward, False), (backward, True))
+        ]
+
+    def call(self, inputs: Any, mask: Any = None) -> tf.Tensor | Steps:
+        steps = Steps.pack(inputs, tf.nest.flatten(mask)[0])
+        both = tf.concat([way(steps).values for way in self.ways], axis=-1)
+        return steps.with_values(both).like(inputs)
+
+
 def _loop(cell: keras.layers.Layer, prepared: Any, sizes: tf.Tensor) -> tf.Tensor:
     (_, step), parts = in_parts(cell), tf.nest.flatten(prepared)
     count, dtype = tf.size(sizes), cell.compute_dtype

@@ -35,6 +35,18 @@ class ScaledDotAttention(DotAttention):
 
 
 @serializable
+class CosineAttention(DotAttention):
+    """`score = k . q / (|k| |q|)`. Its weights differ by at most a factor of `exp(2 * scale)`."""
+
+    def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
+        def inverse_length(vectors: tf.Tensor) -> tf.Tensor:
+            squares = tf.reduce_sum(tf.square(tf.cast(vectors, tf.float32)), -1, keepdims=True)
+            return tf.cast(tf.math.rsqrt(tf.maximum(squares, 1e-8)), vectors.dtype)
+
+        return super().scores(queries * inverse_length(queries), keys) * inverse_length(keys.values)
+
+
+@serializable
 class BilinearAttention(DotAttention):
     """`score = k . (W q)`"""
 

@@ -75,6 +75,11 @@ class Steps(NamedTuple):
         counts = tf.cast(tf.maximum(self.lengths, 1), self.values.dtype)
         return self.sum(self.values) / with_rank(counts, self.values.shape.rank)
 
+    def max(self) -> tf.Tensor:
+        """[B, ...]: the largest of each row's values, unit by unit."""
+        largest = tf.math.unsorted_segment_max(self.values, self.rows, tf.shape(self.mask)[0])
+        return tf.where(with_rank(self.lengths > 0, largest.shape.rank), largest, 0)
+
     def last(self) -> tf.Tensor:
         """[B, ...]: the value of each row's newest step."""
         newest = self.select(tf.equal(self.recency, 0))
@@ -148,8 +153,10 @@ class Steps(NamedTuple):
         new = tf.pad(tf.zeros_like(self.mask), [[0, 0], [0, 1]], constant_values=True)
         return widened.merge(Steps(per_candidate, tf.where(new), new))
 
-    def split(self, starts: tf.Tensor) -> tuple["Steps", "Steps"]:
+    def split(self, starts: tf.Tensor, compact: bool = False) -> tuple["Steps", "Steps"]:
         """Cut each row into groups, with a new one wherever `starts` [R] is true.
+
+        A step keeps its column, unless `compact` moves each group to the start of its own row.
 
         Returns:
             The same steps with a row for each group, and the groups as steps of the old rows.
@@ -158,8 +165,12 @@ class Steps(NamedTuple):
         starts |= tf.equal(self.places, 0)
         groups = self.select(starts)
         group = tf.cumsum(tf.cast(starts, tf.int64)) - 1
-        positions = tf.stack([group, self.positions[:, 1]], axis=1)
-        grid = tf.zeros([tf.shape(groups.positions)[0], tf.shape(self.mask)[1]], tf.bool)
+        columns, width = self.positions[:, 1], tf.shape(self.mask)[1]
+        if compact:
+            columns = tf.cast(self._indices, tf.int64) - tf.gather(tf.where(starts)[:, 0], group)
+            width = tf.cast(tf.maximum(tf.reduce_max(columns), 0), tf.int32) + 1
+        positions = tf.stack([group, columns], axis=1)
+        grid = tf.zeros([tf.shape(groups.positions)[0], width], tf.bool)
         members = Steps(self.values, positions, _mask_of(positions, grid))
         return members, groups.with_values(members.mean())
 

@@ -32,6 +32,17 @@ from tfattnrec.models.ranking.sli_rec import SLiRec
 from tfattnrec.models.ranking.t_lstm import TLSTM
 from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
 from tfattnrec.models.registry import get_model, register, registered, unique_name
+from tfattnrec.models.review.aconn import ACoNN
+from tfattnrec.models.review.deepclfm import DeepCLFM
+from tfattnrec.models.review.deepconn import DeepCoNN
+from tfattnrec.models.review.haup import HAUP
+from tfattnrec.models.review.placement_cnn import PlacementCNN
+from tfattnrec.models.tagging.ac_bilstm import ACBiLSTM
+from tfattnrec.models.tagging.co_attention_hashtag import CoAttentionHashtag
+from tfattnrec.models.tagging.global_local_cnn import GlobalLocalCNN
+from tfattnrec.models.tagging.temporal_hashtag_lstm import TemporalHashtagLSTM
+from tfattnrec.models.tagging.topical_lstm import TopicalLSTM
+from tfattnrec.tasks.text import ClassificationModel, RatingModel, TaggingModel
 from tfattnrec.tasks.top_k import DotProductModel, NextItemModel, PairwiseModel, Query
 
 __all__ = [
@@ -48,6 +59,7 @@ __all__ = [
     "DSTN",
     "FFM",
     "FM",
+    "HAUP",
     "LSTM",
     "NAIS",
     "NARM",
@@ -57,24 +69,36 @@ __all__ = [
     "STMO",
     "STMP",
     "TLSTM",
+    "ACBiLSTM",
+    "ACoNN",
     "ATRank",
     "AttRec",
     "AttentiveMusic",
     "AutoInt",
+    "ClassificationModel",
+    "CoAttentionHashtag",
     "DCNv2",
     "DeepCFA",
+    "DeepCLFM",
+    "DeepCoNN",
     "DotProductModel",
     "EmbeddingMLP",
     "FieldModel",
+    "GlobalLocalCNN",
     "HistoryModel",
     "LSTMPlusPlus",
     "NARMRanking",
     "NextItemModel",
     "PairwiseModel",
+    "PlacementCNN",
     "Query",
+    "RatingModel",
     "SASRec",
     "SLiRec",
+    "TaggingModel",
+    "TemporalHashtagLSTM",
     "TimeAwareModel",
+    "TopicalLSTM",
     "get_model",
     "register",
     "registered",

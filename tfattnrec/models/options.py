@@ -39,6 +39,22 @@ def embedding_dim(default: int) -> Any:
     return Recommender.Options.option("embedding_dim", default)
 
 
+def filters(default: int) -> Any:
+    return Field(default, gt=0, le=4096, description="The width of a convolution's output.")
+
+
+def window(default: int) -> Any:
+    return Field(default, gt=0, le=32, description="The words that a filter sees at once.")
+
+
+def latent_dim(default: int) -> Any:
+    return Field(default, gt=0, le=4096, description="The width of a user's and an item's vector.")
+
+
+def state_dim(default: int) -> Any:
+    return Field(default, gt=0, le=4096, description="The width of a recurrent cell's state.")
+
+
 def heads(default: int) -> Any:
     return Field(default, gt=0, le=64, description="The number of attention heads.")
 
@@ -74,6 +90,10 @@ def new_pooling(options: Any, activation: str = "tanh") -> layers.AttentionPooli
     if options.attention == "none":
         return layers.AttentionPooling(layers.UniformAttention(), trainable=False)
     return layers.AttentionPooling(layers.AdditiveAttention(additive_units(options), activation))
+
+
+def new_bi_gru(units: int) -> layers.Bidirectional:
+    return layers.Bidirectional(layers.GRUCell(units), layers.GRUCell(units))
 
 
 def additive_units(options: Any) -> int:

@@ -13,6 +13,7 @@ from tfx.proto.orchestration import driver_output_pb2
 
 from tfattnrec import runs
 from tfattnrec.config import Config
+from tfattnrec.data.tables import find_files
 from tfattnrec.pipeline.locations import mounted
 from tfattnrec.training import model_class
 
@@ -53,8 +54,9 @@ def package_digest() -> str:
 def training_digest(config: Config) -> str:
     """Of the file that the model's class is in, and of the weights that it is to start from."""
     weights = mounted(config.warm_start).glob(f"{runs.WEIGHTS}.index") if config.warm_start else ()
+    vectors = [file for path in config.vectors.values() for file in find_files(mounted(path))]
     with suppress(TypeError, OSError):
-        return digest(Path(inspect.getfile(model_class(config))), *weights)
+        return digest(Path(inspect.getfile(model_class(config))), *weights, *vectors)
     return uuid.uuid4().hex  # A class that was typed at a prompt has no file.
 
 

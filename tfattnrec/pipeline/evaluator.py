@@ -9,17 +9,26 @@ import tensorflow_model_analysis as tfma
 from tfx.components.evaluator import executor
 
 from tfattnrec.config import Config
+from tfattnrec.data.blocks import Arrays
 from tfattnrec.pipeline import tfma_metrics
 from tfattnrec.pipeline.served import export_in
 from tfattnrec.pipeline.tfma_metrics import ABOVE_CHANCE, SAMPLES
+from tfattnrec.protocol import lower_is_better
+from tfattnrec.schema import TEXT
 from tfattnrec.tasks import get_task
+from tfattnrec.tasks.text import TextModel
+from tfattnrec.tasks.text.evaluation import CHARACTERS
 from tfattnrec.training import model_class
 
 MIN_STANDARD_ERRORS = 2.5
 """A model that knows nothing gets this far above chance in about one run in 160."""
 
 _HISTORY_SLICES = {0: "0", 1: "1 to 9", 10: "10 to 49", 50: "50 or more"}
-_SLICES = {"sample_history": "history of {}", "sample_user": "{} user"}
+_SLICES = {
+    "sample_history": "history of {}",
+    "sample_user": "{} user",
+    "sample_text": "{} characters",
+}
 
 
 class EvaluatorExecutor(executor.Executor):
@@ -45,24 +54,47 @@ class Gate:
     """Completes the names of the settings `min_*` and `max_*_drop`."""
     drop: Literal["absolute", "relative"]
     """NDCG may be 0.4 on one log and 0.01 on another, so its drop is a share."""
+    slices: tuple[str, ...] = ("sample_history", "sample_user")
+    to_beat: str = "chance"
 
 
 def gate_of(config: Config) -> Gate:
-    if get_task(model_class(config).task_name).learns_from_labels:
+    model = model_class(config)
+    task = get_task(model.task_name)
+    if issubclass(model, TextModel):
+        name = model.gate(task.protocol(config))
+        return Gate(
+            "against_trivial",
+            "figures",
+            {each: ("OfFigures", {"figure": name}) for each in (SAMPLES, name, ABOVE_CHANCE)},
+            {name: name},
+            name,
+            setting="text",
+            drop="relative",
+            slices=("sample_text" if model.target.is_of_posts else "sample_user",),
+            to_beat="a constant answer",
+        )
+    if task.learns_from_labels:
         names = (SAMPLES, "mean_label", "calibration", "log_loss", "auc", ABOVE_CHANCE)
         metrics: dict[str, tuple[str, dict[str, Any]]] = {name: ("OfScores", {}) for name in names}
         figures = {"auc": "auc", "log_loss": "log_loss", "click_rate": "mean_label"}
         return Gate("examples", "score", metrics, figures, "auc", setting="auc", drop="absolute")
-    k = max(config.k)
+    k = task.protocol(config).k[-1]
     figures = {f"{name}@{k}": f"{name}@{k}" for name in ("hit_rate", "mrr", "ndcg")}
     metrics = {name: ("OfRanks", {"k": k}) for name in (SAMPLES, *figures, ABOVE_CHANCE)}
     return Gate("target_rank", "rank", metrics, figures, f"ndcg@{k}", "ndcg", drop="relative")
 
 
-def slice_features(history_length: int, known_user: bool) -> dict[str, np.ndarray]:
-    history = _HISTORY_SLICES[max(start for start in _HISTORY_SLICES if start <= history_length)]
-    user = "known" if known_user else "new"
-    return {"sample_history": np.array([history]), "sample_user": np.array([user])}
+def slice_features(sample: Arrays, known_user: bool) -> Arrays:
+    def named(size: int, names: dict[int, str]) -> str:
+        return names[max(start for start in names if start <= size)]
+
+    slices = {"sample_user": "known" if known_user else "new"}
+    if "history" in sample:
+        slices["sample_history"] = named(len(sample["history"]), _HISTORY_SLICES)
+    if TEXT in sample:
+        slices["sample_text"] = named(len(sample[TEXT][0]), CHARACTERS)
+    return {key: np.array([name]) for key, name in slices.items()}
 
 
 def eval_config(config: Config) -> tfma.EvalConfig:
@@ -71,9 +103,9 @@ def eval_config(config: Config) -> tfma.EvalConfig:
 
     gate = gate_of(config)
     least, largest_drop = _limits(config, gate)
+    direction, sign = ("LOWER", 1) if lower_is_better(gate.decides) else ("HIGHER", -1)
     not_worse = tfma.GenericChangeThreshold(
-        direction=tfma.MetricDirection.HIGHER_IS_BETTER,
-        **{gate.drop: {"value": -largest_drop - 1e-9}},
+        direction=f"{direction}_IS_BETTER", **{gate.drop: {"value": sign * (largest_drop + 1e-9)}}
     )
     thresholds = {
         gate.decides: {"value_threshold": at_least(least), "change_threshold": not_worse},
@@ -97,7 +129,10 @@ def eval_config(config: Config) -> tfma.EvalConfig:
     return tfma.EvalConfig(
         model_specs=[model],
         metrics_specs=[tfma.MetricsSpec(metrics=metrics)],
-        slicing_specs=[tfma.SlicingSpec(), *(tfma.SlicingSpec(feature_keys=[k]) for k in _SLICES)],
+        slicing_specs=[
+            tfma.SlicingSpec(),
+            *(tfma.SlicingSpec(feature_keys=[k]) for k in gate.slices),
+        ],
     )
 
 
@@ -136,13 +171,13 @@ def read_objections(evaluation: str, config: Config) -> list[str]:
         value = failure.metric_value.double_value.value
         if failure.metric_key.name == ABOVE_CHANCE:
             objections.append(
-                f"{opening} no better than chance: on {overall['samples']:,} samples that is "
+                f"{opening} no better than {gate.to_beat}: on {overall['samples']:,} samples that is "
                 f"{value:.1f} standard errors above it, and {MIN_STANDARD_ERRORS} are needed."
             )
         elif failure.metric_key.is_diff:
             allowed = f"{largest_drop:.1%} of that" if gate.drop == "relative" else largest_drop
             objections.append(
-                f"{opening} {-value:.4f} below that of the model being served, and "
+                f"{opening} {abs(value):.4f} {'above' if value > 0 else 'below'} that of the model being served, and "
                 f"pipeline.max_{gate.setting}_drop allows {allowed}."
             )
         else:
@@ -152,4 +187,4 @@ def read_objections(evaluation: str, config: Config) -> list[str]:
 
 def _limits(config: Config, gate: Gate) -> tuple[float, float]:
     settings = config.pipeline.model_dump()
-    return settings[f"min_{gate.setting}"], settings[f"max_{gate.setting}_drop"]
+    return settings.get(f"min_{gate.setting}", 0.0), settings[f"max_{gate.setting}_drop"]

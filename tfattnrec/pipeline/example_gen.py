@@ -14,11 +14,9 @@ from tfx.dsl.component.experimental.annotations import BeamComponentParameter
 from tfx.types.standard_artifacts import Examples
 
 from tfattnrec.config import PATH_KEYS, Config
-from tfattnrec.data.blocks import Block
 from tfattnrec.data.buckets import bucket_count, scatter
 from tfattnrec.data.chunks import part_chunks, sort_events
-from tfattnrec.data.log import PARTS, Log, from_column
-from tfattnrec.data.negatives import NegativeSampler
+from tfattnrec.data.log import PARTS, Log
 from tfattnrec.data.profiles import Profiler
 from tfattnrec.data.records import to_example, to_records
 from tfattnrec.data.spans import find_spans
@@ -29,9 +27,7 @@ from tfattnrec.pipeline.caching import Execution, Fingerprint, digest, package_d
 from tfattnrec.pipeline.evaluator import slice_features
 from tfattnrec.pipeline.locations import mounted
 from tfattnrec.pipeline.provenance import SUMMARY_FILE, DataSummary
-from tfattnrec.schema import EVENT_SCOPES, FIRST_ID
 from tfattnrec.tasks import get_task
-from tfattnrec.tasks.candidates.samples import raw_samples
 from tfattnrec.training import model_class
 
 log = logging.getLogger(__name__)
@@ -49,10 +45,11 @@ def ExampleGen(
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     settings = _settings(config, data)
-    event_log = Log.open(config=settings, **{key: getattr(settings, key) for key in PATH_KEYS})
-    model = model_class(settings)
+    model, paths = model_class(settings), {key: getattr(settings, key) for key in PATH_KEYS}
+    task = get_task(model.task_name)
+    event_log = Log.open(config=settings, target=task.target, **paths)
     model.check_columns(event_log.columns)
-    get_task(model.task_name).check(event_log.columns, settings)
+    task.check(event_log.columns, settings)
     profiler = Profiler(event_log)
     surveyed = survey(event_log, settings, keep=profiler.add)
     log.info("%s", textwrap.indent(surveyed.describe(), "  "))
@@ -136,27 +133,14 @@ class _Job:
 
     def count_items(self, events: pd.DataFrame) -> np.ndarray:
         trained = self._item_ids.get_indexer(events.loc[events["part"] == 0, "item"])
-        return np.bincount(trained, minlength=len(self._item_ids))
+        return np.bincount(trained[trained >= 0], minlength=len(self._item_ids))
 
     def sample(self, events: pd.DataFrame, item_events: np.ndarray) -> Iterator[bytes]:
-        config, features = self._config, self._survey.features
-        task, test = get_task(self._task_name), PARTS.index("test")
-        length = task.history_length(config, test)
-        chunks = part_chunks(events, test, length)
-        values = {f.key: from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES}
-        values["user"] = chunks["user"].to_numpy(object)
-        values["item"] = FIRST_ID + self._item_ids.get_indexer(chunks["item"])
-        block = Block(chunks, values, features, length, config.slot is not None)
-        block.targets = block.targets[task.samples.keeps(block)]
-        sampler = None
-        if task.learns_from_labels and self._survey.columns.label is None:
-            sampler = NegativeSampler(
-                item_events, config.negatives, config.negative_sampling, config.seed
-            )
-
+        config, task, test = self._config, get_task(self._task_name), PARTS.index("test")
+        chunks = part_chunks(events, test, task.history_length(config, test))
         known = chunks["user"].isin(events.loc[events["part"] == 0, "user"]).to_numpy()
-        for event, sample in raw_samples(block, sampler, self._survey.items):
-            yield to_example(sample | slice_features(len(sample["history"]), known[event]))
+        for event, sample in task.raw_samples(task, chunks, self._survey, config, item_events):
+            yield to_example(sample | slice_features(sample, known[event]))
 
 
 def _write(artifact: Examples, split: str) -> beam.PTransform:

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow_model_analysis as tfma
 
 from tfattnrec.metrics import AUC, MRR, NDCG, HitRate
+from tfattnrec.protocol import lower_is_better
 
 ABOVE_CHANCE, SAMPLES = "above_chance", "example_count"
 
@@ -24,6 +25,19 @@ class OfRanks(tfma.metrics.Metric):
 
     def __init__(self, name: str, k: int) -> None:
         super().__init__(tfma.metrics.merge_per_key_computations(_of_ranks), name=name, k=k)
+
+
+class OfFigures(tfma.metrics.Metric):
+    """A metric of the `against_trivial` signature, by one of the names in `_SumFigures.result`."""
+
+    def __init__(self, name: str, figure: str) -> None:
+        computations = tfma.metrics.merge_per_key_computations(_of_figures)
+        super().__init__(computations, name=name, figure=figure)
+
+
+def _of_figures(name: str, figure: str, model_name: str = "", output_name: str = "") -> list[Any]:
+    key = tfma.metrics.MetricKey(name, model_name, output_name)
+    return [tfma.metrics.MetricComputation([key], None, _SumFigures(key, figure))]
 
 
 def _of_scores(name: str, model_name: str = "", output_name: str = "") -> list[Any]:
@@ -120,4 +134,25 @@ class _SumRanks(_Sum):
             **{name: gain / total for name, gain in zip(self._names, gains, strict=True)},
             # The variance starts above 0, or one lucky hit would do where chance expects none.
             ABOVE_CHANCE: (gains[-1] - expected) / np.sqrt(0.25 * squares / count + variance),
+        }
+
+
+class _SumFigures(_Sum):
+    def __init__(self, key: tfma.metrics.MetricKey, figure: str) -> None:
+        super().__init__(key)
+        self._figure = figure
+
+    def sums(self, labels: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Samples, weights, the model's figures, and its gains on a constant, with their squares."""
+        own, trivial = outputs.T
+        gains = weights * (trivial - own if lower_is_better(self._figure) else own - trivial)
+        return np.array([len(own), weights.sum(), own @ weights, gains.sum(), gains @ gains])
+
+    def result(self, sums: np.ndarray) -> dict[str, float]:
+        count, total, figures, gain, squares = sums
+        return {
+            SAMPLES: count,
+            self._figure: figures / total,
+            # By chance alone, each sample's gain is as likely a loss.
+            ABOVE_CHANCE: gain / np.sqrt(squares) if squares else 0.0,
         }

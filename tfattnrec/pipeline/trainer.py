@@ -31,7 +31,8 @@ def run_fn(args: tfx.components.FnArgs) -> None:
     devices.strategy(config)  # Workers join before anything else uses TensorFlow.
     examples = mounted(args.train_files[0]).parents[1]
     parts = read_parts(examples, args.transform_graph_path, config)
-    trained = training.train(config, parts, _earlier_model(args.base_model, config))
+    at_hand = config.updated({"vectors": {k: mounted(x) for k, x in config.vectors.items()}})
+    trained = training.train(at_hand, parts, _earlier_model(args.base_model, config))
     export, run_folder = mounted(args.serving_model_dir), mounted(args.model_run_dir)
     export.mkdir(parents=True, exist_ok=True)  # TFX looks for it on every worker.
     if not devices.is_chief(config):
@@ -62,6 +63,6 @@ def read_parts(examples: Path, transform_graph: str, config: Config) -> list[Sam
     record = next(tf.data.TFRecordDataset(files[0], "GZIP").as_numpy_iterator())
     task = get_task(training.model_class(config).task_name)
     statistics = read_statistics(transform_graph, survey.features, record)
-    schema = task.fit_schema(survey, statistics, config)
-    streams = [partial(read_blocks, names, schema.features) for names in files]
+    streams = [partial(read_blocks, names, survey.features) for names in files]
+    schema = task.fit_schema(survey, statistics, streams[0], config)
     return task.parts(schema, streams, config.seed)

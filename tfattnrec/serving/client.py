@@ -5,7 +5,7 @@ import math
 import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from time import monotonic
 from typing import Any, overload
 
@@ -29,6 +29,8 @@ from tfattnrec.serving.requests import (
     recommendations,
     stacked,
 )
+from tfattnrec.serving.text_explanations import text_explanation
+from tfattnrec.serving.texts import TextRequests
 
 
 class ServingError(RuntimeError):
@@ -56,6 +58,20 @@ class _Served:
             name: {k: tf.TensorSpec(x["shape"], x["type"]) for k, x in signature["inputs"].items()}
             for name, signature in self.manifest["signatures"].items()
         }
+
+    @property
+    def rank_inputs(self) -> dict[str, tf.TensorSpec]:
+        if self.texts:
+            raise InputError(f"A {self.manifest['task']} model reads text. Use predict or explain.")
+        return self.inputs["rank"]
+
+    @cached_property
+    def texts(self) -> TextRequests | None:
+        """For a model that reads text."""
+        if "text" not in self.manifest:
+            return None
+        manifest = self.manifest
+        return TextRequests(manifest["model"], manifest["text"], self.inputs["serving_default"])
 
     def kind_of(self, name: str) -> str:
         return self.manifest["signatures"]["rank"]["inputs"][name]["kind"]
@@ -172,7 +188,12 @@ class Client:
         return recommendations(self._ask("top_k", request, deadline))
 
     def explain(
-        self, *, history: Iterable[Any], item: Any, timeout: float | None = None, **more: Any
+        self,
+        *,
+        history: Iterable[Any] | None = None,
+        item: Any = None,
+        timeout: float | None = None,
+        **more: Any,
     ) -> Explanation:
         """The item's `score`, and as `events` the history's `{"item", "attention", "effect"}`.
 
@@ -181,10 +202,14 @@ class Client:
         of heads or of pairs of fields, and `docs/explanations.md` lists it all.
 
         Args:
-            history, **more: As for `rank`, but a candidate feature is one value.
+            history, **more: As for `rank`, but a candidate feature is one value. A text model
+                takes the parts of a row of `predict` instead, and the `label` to explain.
         """
         deadline = self._deadline(timeout)
-        parts = self._plain({"history": history, **more}, deadline)
+        if history is None and (texts := self._describe(deadline).texts):
+            request = texts.explain(item=item, **more)
+            return text_explanation(request, self._ask("explain", request, deadline))
+        parts = self._plain({"history": () if history is None else history, **more}, deadline)
         request = self._requests(deadline).explain(item, **parts)
         return explanation(request, self._ask("explain", request, deadline))
 
@@ -195,7 +220,7 @@ class Client:
         *,
         batch_size: int = ...,
         timeout: float | None = ...,
-    ) -> list[float]: ...
+    ) -> list[Any]: ...
 
     @overload
     def predict(
@@ -209,18 +234,20 @@ class Client:
             rows: A DataFrame or dicts. Each row is a request of its own, with the log's columns
                 for the item, and any for the user, the time and features. `history` holds a
                 list, as may `history_labels`, `history_times`, `history_feature_NAME` and
-                `items_above`. Other columns are ignored.
+                `items_above`. Other columns are ignored. For a text model, a row has a `text`,
+                or a `user` and an `item`, and a post gets its best labels: see `docs/text.md`.
             batch_size: Rows in one call. A batching server refuses more than its `max_batch_size`.
         """
         if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
             raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
         if isinstance(rows, pd.DataFrame):
-            return rows.assign(score=self._predict(rows, batch_size, self._deadline(timeout)))
+            answers, texts = self._predict(rows, batch_size, self._deadline(timeout))
+            return rows.assign(**(texts.as_columns(answers) if texts else {"score": answers}))
         # As objects, whole numbers do not become floats beside a gap.
         frame = pd.DataFrame(
             [as_mapping("A row", row) for row in as_list("rows", rows)], dtype=object
         )
-        return self._predict(frame, batch_size, self._deadline(timeout))
+        return self._predict(frame, batch_size, self._deadline(timeout))[0]
 
     def manifest(self, timeout: float | None = None) -> dict[str, Any]:
         """The export's manifest, which says whether scores are probabilities, and much else."""
@@ -235,11 +262,16 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _predict(self, frame: pd.DataFrame, batch_size: int, deadline: float) -> list[float]:
+    def _predict(
+        self, frame: pd.DataFrame, batch_size: int, deadline: float
+    ) -> tuple[list[Any], TextRequests | None]:
         if not len(frame):
-            return []
+            return [], None
         # Such a request names every input, so it must know of a new version.
         served = self._describe(deadline, afresh=True)
+        if texts := served.texts:
+            ask = partial(self._ask, "serving_default", deadline=deadline)
+            return texts.predicted(frame, batch_size, ask), texts
         requests, rows = Requests(self.model, lambda _: served.inputs["rank"], served.kind_of), []
         for label, parts in zip(frame.index, Frames(served.manifest).rows(frame), strict=True):
             try:
@@ -250,7 +282,7 @@ class Client:
         for start in range(0, len(rows), batch_size):
             request = stacked(rows[start : start + batch_size], served.inputs["serving_default"])
             scores += self._ask("serving_default", request, deadline)["score"].tolist()
-        return scores
+        return scores, None
 
     def _deadline(self, timeout: float | None) -> float:
         return monotonic() + _seconds(self.timeout if timeout is None else timeout)
@@ -264,8 +296,8 @@ class Client:
         def inputs_with(name: str) -> dict[str, tf.TensorSpec]:
             # A newer version may have gained the input.
             known = self._served
-            lacks = known is not None and name not in known.inputs["rank"]
-            return self._describe(deadline, afresh=lacks).inputs["rank"]
+            lacks = known is not None and name not in known.rank_inputs
+            return self._describe(deadline, afresh=lacks).rank_inputs
 
         return Requests(
             self.model, inputs_with, lambda name: self._describe(deadline).kind_of(name)

@@ -89,7 +89,7 @@ class Requests:
 
     def row(self, item: Any, **parts: Any) -> Arrays:
         """For the signatures that take one candidate, whose features are then single values."""
-        if not (item := _id("item", item)):
+        if not (item := read_id("item", item)):
             raise InputError("The item's id is missing.")
         own = {"item": item}
         return self._arrays(own | self._common(lambda _, value, read: read(value), **parts))
@@ -138,7 +138,7 @@ class Requests:
         inputs: dict[str, Any] = {
             "history": history or [""],
             "history_length": len(history),
-            "user": _id("user", user),
+            "user": read_id("user", user),
             "time": ABSENT if is_missing(time) else _seconds("time", time),
         }
 
@@ -273,7 +273,7 @@ def is_missing(value: Any) -> bool:
     return pd.isna(value) is True
 
 
-def _id(name: str, value: Any) -> str:
+def read_id(name: str, value: Any) -> str:
     if isinstance(value, str | bytes | int):
         return as_id(value)
     if isinstance(value, Iterable):
@@ -285,7 +285,7 @@ def _ids(name: str, values: Any, of_input: str) -> list[str]:
     values, limit = as_list(name, values), MAX_WIDTHS[of_input]
     if len(values) > limit:
         raise InputError(f"There are {len(values):,} ids in {name}, and the limit is {limit:,}.")
-    return [_id(name, value) for value in values]
+    return [read_id(name, value) for value in values]
 
 
 def _label(value: Any) -> int:
@@ -324,9 +324,9 @@ def _reader(column: str, spec: tf.TensorSpec, kind: str, axes: int) -> Callable[
         if is_missing(value):
             return "" if is_text else np.full(shape, np.nan)
         if kind == "categorical":
-            return _id(f"feature {column!r}", value)
+            return read_id(f"feature {column!r}", value)
         try:
-            return join_values(value) if is_text else _numbers(value, shape)
+            return join_values(value) if is_text else read_numbers(value, shape)
         except InputError as error:
             raise InputError(f"Feature {column!r}: {error}.") from None
         except (TypeError, ValueError, OverflowError):
@@ -338,7 +338,7 @@ def _reader(column: str, spec: tf.TensorSpec, kind: str, axes: int) -> Callable[
     return read
 
 
-def _numbers(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+def read_numbers(value: Any, shape: tuple[int, ...]) -> np.ndarray:
     array = np.array(value.split(SEPARATOR) if isinstance(value, str) else value, np.float32)
     if len(shape) < 2:
         return array.reshape(shape)

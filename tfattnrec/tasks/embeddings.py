@@ -49,6 +49,7 @@ class Embeddings(keras.layers.Layer):
         width: int,
         id_dropout: float,
         regularization: float,
+        spread: float = 0.01,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -59,6 +60,7 @@ class Embeddings(keras.layers.Layer):
                 table.width or width,
                 regularization,
                 UNKNOWN,
+                spread=spread,
                 name=key,
             )
             for key, table in schema.tables.items()
@@ -96,12 +98,16 @@ class Embeddings(keras.layers.Layer):
             return within(rows, self._catalogues.size(ids), UNKNOWN) > UNKNOWN
         return self._catalogues.gather(ids, rows) != UNKNOWN
 
+    def of_ids(self, key: str, rows: tf.Tensor) -> tf.Tensor:
+        """A vector for each of some rows of one table."""
+        return self.tables[key](self.drop_ids(rows))
+
     def of(self, scope: Scope) -> list[Feature]:
         return [feature for feature in self.features if feature.scope == scope]
 
     def _embed(self, feature: Feature, encoded: tf.Tensor, training: bool | None) -> tf.Tensor:
         if feature.kind == "categorical":
-            return self.tables[str(feature.table)](self.drop_ids(encoded))
+            return self.of_ids(str(feature.table), encoded)
         if feature.kind == "multi":
             return self._mean_of_values(feature, encoded, training)
         if feature.parts:
@@ -115,7 +121,7 @@ class Embeddings(keras.layers.Layer):
     def _mean_of_values(self, feature: Feature, ids: tf.Tensor, training: bool | None) -> tf.Tensor:
         """A cell without values is a zero vector."""
         present = tf.not_equal(ids, PADDING) & ~self._dropped(ids, training)
-        vectors = self.tables[str(feature.table)](self.drop_ids(ids))
+        vectors = self.of_ids(str(feature.table), ids)
         weights = tf.cast(present, vectors.dtype)[..., None]
         return tf.reduce_sum(vectors * weights, -2) / tf.maximum(tf.reduce_sum(weights, -2), 1)
 

@@ -1,19 +1,23 @@
 """The base of every model: options, building, saving and the Keras training steps."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
+import numpy as np
 from pydantic import Field
 
 from tfattnrec.backend import keras, precision, tf, tfrs
 from tfattnrec.config import Settings
+from tfattnrec.data.samples import Samples
+from tfattnrec.data.vectors import Vectors
 from tfattnrec.errors import InputError
 from tfattnrec.layers import replicas
 from tfattnrec.optimizers import RowSparseAdam
 from tfattnrec.schema import Columns, Feature, Schema
 from tfattnrec.tasks.embeddings import Embeddings
+from tfattnrec.tasks.pretrained import assign_vectors, tables_of
 from tfattnrec.tasks.warm_start import copy_weights
 
 M = TypeVar("M", bound="Recommender")
@@ -65,7 +69,6 @@ class Recommender(tfrs.Model):
         regularization: float = Field(
             0.1, ge=0, description="The strength of the mini-batch-aware penalty on embeddings."
         )
-        user_embedding: bool = Field(True, description="Learn a vector for each user's id.")
 
     def __init__(
         self, schema: Schema, *, name: str | None = None, trainable: bool = True, **options: Any
@@ -79,7 +82,7 @@ class Recommender(tfrs.Model):
         if schema.task != self.task_name:
             raise InputError(
                 f"{self.label()} is a {self.task_name} model, but these samples are for "
-                f"{schema.task}. Make them with events.split({self.task_name!r})."
+                f"{schema.task}. Make them with Events(..., task={self.task_name!r})."
             )
         self.schema = schema
         # A step's logs are of all replicas already. Keras would add up the workers' copies.
@@ -92,10 +95,7 @@ class Recommender(tfrs.Model):
     @property
     def features(self) -> list[Feature]:
         """Those of the schema that this model embeds."""
-        # No request names a session of the training log.
-        learns_users = self.options.user_embedding and not self.schema.columns.positional
-        unused = () if learns_users else self.schema.of("user")[:1]
-        return [feature for feature in self.schema.features if feature not in unused]
+        raise NotImplementedError
 
     @property
     def embedding_width(self) -> int:
@@ -153,6 +153,7 @@ class Recommender(tfrs.Model):
         with precision("float32"):
             copy = type(self)(schema, **self.options.model_dump())
             copy.build()
+        copy._freeze(self._frozen_rows())
         copy.set_weights(self.get_weights())
         return copy
 
@@ -165,6 +166,26 @@ class Recommender(tfrs.Model):
         earlier.build()
         copy_weights(earlier, self)
         return self
+
+    def use_vectors(self: M, column: str, vectors: Vectors, freeze: bool = False) -> M:
+        """Start the table of a column, or of `text`, from pretrained vectors.
+
+        Args:
+            vectors: A dict by id; a table with ids in its first column; or a text file of GloVe,
+                word2vec or fastText. An id without one keeps its vector, and goes on learning.
+            freeze: Keep them as they are in training.
+        """
+        self.build()
+        assign_vectors(self, column, vectors, freeze)
+        self.train_function = None  # It was traced for the rows that were frozen before.
+        return self
+
+    def _frozen_rows(self) -> list[list[int]]:
+        return [table.frozen_rows.tolist() for table in tables_of(self)]
+
+    def _freeze(self, frozen_rows: Sequence[Sequence[int]]) -> None:
+        for table, rows in zip(tables_of(self), frozen_rows, strict=False):
+            table.frozen_rows = np.array(rows, int)
 
     def summary(self, *args: Any, **kwargs: Any) -> None:
         self.build()
@@ -184,18 +205,26 @@ class Recommender(tfrs.Model):
 
     def get_config(self) -> dict[str, Any]:
         options = self.options.model_dump(mode="json")
-        return {"name": self.name, "schema": self.schema.model_dump_json(), **options}
+        frozen = {"frozen_rows": rows} if any(rows := self._frozen_rows()) else {}
+        return {"name": self.name, "schema": self.schema.model_dump_json(), **options, **frozen}
 
     @classmethod
     def from_config(cls: type[M], config: dict[str, Any]) -> M:
-        model = cls(**{**config, "schema": Schema.model_validate_json(config["schema"])})
+        config = {**config, "schema": Schema.model_validate_json(config["schema"])}
+        frozen_rows = config.pop("frozen_rows", ())
+        model = cls(**config)
         model.build()
+        model._freeze(frozen_rows)
         return model
 
     def get_build_config(self) -> None:
         return None
 
     # Training and evaluation.
+
+    def stages(self, training: Samples) -> Iterator[Samples]:
+        """What the estimator trains on, one after the other, each until it stops improving."""
+        yield training
 
     def compile(
         self,

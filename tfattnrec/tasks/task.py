@@ -1,6 +1,6 @@
 """What a task gives to the estimator, the export and the pipeline."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,10 +9,12 @@ import pandas as pd
 
 from tfattnrec.backend import tf
 from tfattnrec.config import DataConfig
+from tfattnrec.data.blocks import Arrays
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.fitting import Statistics, fit_schema
 from tfattnrec.data.samples import Samples, Stream
 from tfattnrec.data.survey import Survey
+from tfattnrec.data.text_roles import Target
 from tfattnrec.metrics.resampling import Resampled
 from tfattnrec.schema import EVENT_SCOPES, Columns, Protocol, Schema
 
@@ -66,20 +68,34 @@ class Task:
     """What else `metrics.json` says of the test part."""
     beside_log_rows: Callable[[pd.DataFrame, pd.DataFrame, Schema], pd.DataFrame]
     """From predictions and their rows in the log, the content of `predictions.csv`."""
+    request_encoder: Callable[[Schema], Encoder]
+    """Holds the vocabularies that an export needs."""
     signatures: Callable[[Any, Encoder], dict[str, Signature]]
     typical_call: Callable[[Any], Callable[[], Any]]
     """From a model, a call that answers one typical request, for its latency."""
+    raw_samples: Callable[..., Iterator[tuple[int, Arrays]]]
+    """For TFX's Evaluator: each test sample's place among some chunks, and its raw values.
+
+    It is given the task, the chunks, the survey, the config and the items' training events.
+    """
+    default_k: tuple[int, ...] = (10, 20)
+    target: Target | None = None
+    """Of a task that reads text, and so has no clicks, histories or negatives."""
+    with_training_part: Callable[[Schema, Stream, DataConfig], Schema] | None = None
+    """Adds to a schema what statistics cannot give."""
 
     def protocol(self, config: DataConfig) -> Protocol:
         given = config.exclude_seen
         return Protocol(
-            k=tuple(sorted(set(config.k))),
+            k=tuple(sorted(set(config.k or self.default_k))),
             exclude_seen=self.excludes_seen if given is None else given,
             test_negatives=config.test_negatives,
         )
 
     def history_length(self, config: DataConfig, part: int) -> int:
         """How many earlier clicks the samples of a part hold."""
+        if self.target:
+            return 0
         return self.protocol(config).history_length(config.history_length, training=part == 0)
 
     def parts(self, schema: Schema, streams: Sequence[Stream], seed: int) -> list[Samples]:
@@ -90,11 +106,22 @@ class Task:
             for part, stream in enumerate(streams)
         ]
 
-    def fit_schema(self, survey: Survey, statistics: Statistics, config: DataConfig) -> Schema:
-        has_negatives = self.learns_from_labels and survey.columns.label
+    def fit_schema(
+        self, survey: Survey, statistics: Statistics, training: Stream, config: DataConfig
+    ) -> Schema:
+        has_negatives = self.target or (self.learns_from_labels and survey.columns.label)
         own = {
             "task": self.name,
             "protocol": self.protocol(config),
             "negatives": 0 if has_negatives else config.negatives,
         }
-        return fit_schema(survey, statistics, config).model_copy(update=own)
+        schema = fit_schema(survey, statistics, config).model_copy(update=own)
+        return (
+            self.with_training_part(schema, training, config) if self.with_training_part else schema
+        )
+
+
+def binned(values: Any, names: Mapping[int, str]) -> pd.Categorical:
+    """For slices. `names` has the lowest value of each."""
+    codes = np.searchsorted(list(names), values, "right") - 1
+    return pd.Categorical.from_codes(codes, list(names.values()))

@@ -5,7 +5,7 @@ import posixpath
 import re
 from pathlib import PurePosixPath
 
-from tfattnrec.config import LOCATION_KEYS, Config
+from tfattnrec.config import Config
 from tfattnrec.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def on_the_volume(config: Config) -> Config:
     """
     cluster = config.pipeline.kubeflow
     given = {"root": cluster.root, "mount": cluster.mount or cluster.root}
-    given |= {key: getattr(config, key) for key in LOCATION_KEYS}
+    given |= config.locations
     paths = {key: path for key, path in given.items() if path}
     for key, path in paths.items():
         check_on_a_volume(key, path)

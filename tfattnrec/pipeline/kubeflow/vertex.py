@@ -11,7 +11,7 @@ from tfx import v1 as tfx
 from tfx.dsl.components.base.base_component import BaseComponent
 from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as runner
 
-from tfattnrec.config import LOCATION_KEYS, Config, KubeflowConfig
+from tfattnrec.config import Config, KubeflowConfig
 from tfattnrec.errors import InputError
 from tfattnrec.pipeline.definition import create_pipeline
 from tfattnrec.pipeline.kubeflow.paths import DATA, check_plain
@@ -48,8 +48,8 @@ def _check(config: Config, root: str) -> None:
             f"On Vertex, the root must be gs://BUCKET/FOLDER in letters, digits and -_.=, "
             f"not {root}."
         )
-    for key in LOCATION_KEYS:
-        if (path := getattr(config, key)) and not path.startswith(("gs://", "/gcs/")):
+    for key, path in config.locations.items():
+        if not path.startswith(("gs://", "/gcs/")):
             raise InputError(f"On Vertex, `{key}` must be gs://BUCKET/PATH, not {path}.")
     for key in ("volume", "mount", "metadata", "secrets", "retries"):
         if getattr(config.pipeline.kubeflow, key) != getattr(KubeflowConfig(), key):

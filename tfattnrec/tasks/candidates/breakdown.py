@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.schema import FIRST_ID, Catalogue, Schema
+from tfattnrec.tasks.task import binned
 
 HISTORY_LENGTHS = {0: "0", 1: "1", 2: "2 to 4", 5: "5 to 9", 10: "10 to 49", 50: "50 or more"}
 POPULARITY = ("new", "tail", "middle", "head")
@@ -13,8 +14,7 @@ def slices(predictions: pd.DataFrame, schema: Schema) -> dict[str, pd.Categorica
     """For each way to slice, the slice of each prediction."""
     found = {}
     if schema.columns.has_history:
-        codes = np.searchsorted(list(HISTORY_LENGTHS), predictions["earlier_clicks"], "right") - 1
-        found["history_length"] = pd.Categorical.from_codes(codes, list(HISTORY_LENGTHS.values()))
+        found["history_length"] = binned(predictions["earlier_clicks"], HISTORY_LENGTHS)
     if schema.columns.user and not schema.columns.positional:
         known = _events(schema.users)[predictions["user"]] > 0
         found["user"] = pd.Categorical.from_codes(known.astype(np.int8), ["new", "known"])

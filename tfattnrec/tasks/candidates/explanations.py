@@ -6,10 +6,10 @@ from tfattnrec.backend import tf
 from tfattnrec.protocol import ABOVE, COUNTS, MAX_EXPLAINED, is_per_step
 from tfattnrec.schema import FIRST_ID, UNKNOWN, Catalogue
 from tfattnrec.tasks.candidates import raw_inputs as raw
-from tfattnrec.tasks.candidates.checks import ensured
 from tfattnrec.tasks.candidates.graphs import Graphs
 from tfattnrec.tasks.candidates.insights import list_of, own_axes
-from tfattnrec.tasks.candidates.slices import Tensors, by_rows
+from tfattnrec.tasks.candidates.slices import by_rows
+from tfattnrec.tasks.rules import Tensors, ensured
 
 
 def explain(graphs: Graphs, rows: Tensors) -> Tensors:

@@ -9,8 +9,8 @@ from tfattnrec.data.encoding import Encoder
 from tfattnrec.tasks.candidates.insights import insights
 from tfattnrec.tasks.candidates.model import CandidateModel
 from tfattnrec.tasks.candidates.reading import Reader
-from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.embeddings import new_items, with_new_items
+from tfattnrec.tasks.rules import Tensors
 
 
 class Graphs:

@@ -3,7 +3,7 @@
 from tfattnrec.backend import tf
 from tfattnrec.protocol import ABOVE, is_per_step
 from tfattnrec.tasks.candidates.model import CandidateModel
-from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.rules import Tensors
 
 _OF_EVENTS = ("item", "title", "titles", "label", "time", "attention", "effect")
 _TAKEN = {*_OF_EVENTS, *(f"history_{key}" for key in _OF_EVENTS)}

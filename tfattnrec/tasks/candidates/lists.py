@@ -3,10 +3,10 @@
 from tfattnrec.backend import tf
 from tfattnrec.protocol import ABSENT, DEFAULT_K, LIST_INPUTS, MAX_K, MAX_LISTS
 from tfattnrec.tasks.candidates import raw_inputs as raw
-from tfattnrec.tasks.candidates.checks import ensured, filled
 from tfattnrec.tasks.candidates.graphs import Graphs
 from tfattnrec.tasks.candidates.shelf import NOWHERE
-from tfattnrec.tasks.candidates.slices import Tensors, by_rows
+from tfattnrec.tasks.candidates.slices import by_rows
+from tfattnrec.tasks.rules import Tensors, ensured, filled
 from tfattnrec.tasks.task import Signature
 
 

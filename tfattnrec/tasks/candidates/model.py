@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from pydantic import Field
+
 from tfattnrec.backend import tf
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT
-from tfattnrec.schema import EVENT_SCOPES, UNKNOWN, Schema
+from tfattnrec.schema import EVENT_SCOPES, UNKNOWN, Feature, Schema
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
 from tfattnrec.tasks.candidates.shelf import Shelf
-from tfattnrec.tasks.candidates.slices import Tensors, by_pairs
+from tfattnrec.tasks.candidates.slices import by_pairs
 from tfattnrec.tasks.recommender import Recommender, Scores
+from tfattnrec.tasks.rules import Tensors
 
 
 class Search(NamedTuple):
@@ -36,9 +39,19 @@ class CandidateModel(Recommender):
 
     request_builder: RequestBuilder
 
+    class Options(Recommender.Options):
+        user_embedding: bool = Field(True, description="Learn a vector for each user's id.")
+
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         self.shelf = Shelf(schema)
+
+    @property
+    def features(self) -> list[Feature]:
+        # No request names a session of the training log.
+        learns_users = self.options.user_embedding and not self.schema.columns.positional
+        unused = () if learns_users else self.schema.of("user")[:1]
+        return [feature for feature in self.schema.features if feature not in unused]
 
     @property
     def clicks_read(self) -> int:

@@ -16,7 +16,7 @@ from tfattnrec.protocol import (
 )
 from tfattnrec.schema import EVENT_SCOPES, Feature, Schema
 from tfattnrec.serving.requests import Requests
-from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.rules import Tensors, absent_input
 
 REQUIRED = ("candidates", "candidate_count", "history", "history_length", "item")
 
@@ -63,12 +63,7 @@ def list_of(name: str, schema: Schema) -> str | None:
 
 
 def defaults(specs: dict[str, tf.TensorSpec]) -> Tensors:
-    """A batching server pads each with its own first value, so it stays absent throughout."""
-    return {
-        name: tf.constant(absent(spec.dtype.name), spec.dtype, [size or 1 for size in spec.shape])
-        for name, spec in specs.items()
-        if name not in REQUIRED
-    }
+    return {name: absent_input(spec) for name, spec in specs.items() if name not in REQUIRED}
 
 
 def row_specs(schema: Schema) -> dict[str, tf.TensorSpec]:

@@ -9,8 +9,8 @@ from tfattnrec.protocol import ABOVE, NEW, NEW_COUNT, WHOLE_FLOAT
 from tfattnrec.schema import FIRST_ID, UNKNOWN, Schema
 from tfattnrec.tasks.candidates import raw_inputs as raw
 from tfattnrec.tasks.candidates.checks import checked
-from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.embeddings import with_new_items
+from tfattnrec.tasks.rules import Tensors
 
 
 def request_encoder(schema: Schema) -> Encoder:

@@ -1,15 +1,12 @@
 """A sample: one event as a candidate, beside any negatives that are drawn for it."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from tfattnrec.data.blocks import Arrays, Block
+from tfattnrec.data.blocks import Block
 from tfattnrec.data.negatives import NegativeSampler
 from tfattnrec.data.samples import Batch, Samples
-from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
-from tfattnrec.schema import FIRST_ID, Catalogue
 
 
 def cut_candidates(
@@ -22,35 +19,6 @@ def cut_candidates(
         items, labels = np.hstack([items, negatives]), np.hstack([labels, 0 * negatives])
     inputs = {"candidates": items.astype(np.int32), **block.features("candidate", targets[:, None])}
     return inputs, labels.astype(np.float32)
-
-
-def raw_samples(
-    block: Block, sampler: NegativeSampler | None, items: Catalogue
-) -> Iterator[tuple[int, Arrays]]:
-    """For a block of raw values: one sample for each candidate, with its label and weight."""
-    ids = np.concatenate([[""] * FIRST_ID, items.id_array()])
-    for start in range(0, len(block.targets), 1024):
-        targets = block.targets[start : start + 1024]
-        requests = block.request(targets)
-        candidates, labels = cut_candidates(block, targets, sampler)
-        requests["history"], candidates["item"] = (
-            ids[requests["history"]],
-            ids[candidates.pop("candidates")],
-        )
-        weights = block.column("sample_weight", targets).astype(np.float32)
-        lengths = requests.pop("history_length")
-        above, above_counts = requests.pop(ABOVE, None), requests.pop(ABOVE_COUNT, ())
-        for row, column in np.ndindex(labels.shape):
-            sample = {"label": labels[row, column, None].astype(int)}
-            sample["sample_weight"] = weights[row, None]
-            sample |= {name: values[row, column, None] for name, values in candidates.items()}
-            for name, values in requests.items():
-                # Even an empty history keeps one label, which says whether labels are known.
-                steps = max(lengths[row], name == "history_labels")
-                sample[name] = values[row, :steps] if is_per_step(name) else values[row, None]
-            if above is not None:
-                sample[ABOVE] = ids[above[row, : above_counts[row]]]
-            yield int(targets[row]), sample
 
 
 class CandidateSamples(Samples):

@@ -5,7 +5,8 @@ import numpy as np
 from tfattnrec.backend import tf
 from tfattnrec.layers.embedding import within
 from tfattnrec.schema import FIRST_ID, UNKNOWN, Schema
-from tfattnrec.tasks.candidates.slices import Tensors, rows_at_once
+from tfattnrec.tasks.candidates.slices import rows_at_once
+from tfattnrec.tasks.rules import Tensors
 
 NOWHERE = -1
 

@@ -19,7 +19,7 @@ from tfattnrec.tasks.candidates.explanations import explain
 from tfattnrec.tasks.candidates.graphs import Graphs
 from tfattnrec.tasks.candidates.lists import top_k_signature
 from tfattnrec.tasks.candidates.model import CandidateModel
-from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.task import Signature
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from tfattnrec.backend import tf
-
-Tensors = dict[str, tf.Tensor]
+from tfattnrec.tasks.rules import Tensors
 
 SCORES_AT_ONCE = 2**23
 """Rows times items, where the whole catalogue is scored."""

@@ -10,13 +10,13 @@ from tfattnrec.data.blocks import Arrays
 from tfattnrec.protocol import ABOVE, ABSENT, MAX_EXPLAINED
 from tfattnrec.schema import FIRST_ID, Schema
 from tfattnrec.serving.explanations import Explanation, explanation
-from tfattnrec.tasks.candidates.explanations import explain_row, taken, titles
-from tfattnrec.tasks.candidates.faithfulness import SAMPLES, faithfulness
+from tfattnrec.tasks.candidates.explanations import explain_row, taken, titles, without
 from tfattnrec.tasks.candidates.graphs import Shared
 from tfattnrec.tasks.candidates.insights import insights
 from tfattnrec.tasks.candidates.model import CandidateModel
 from tfattnrec.tasks.candidates.samples import CandidateSamples
-from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.faithfulness import SAMPLES, faithfulness
+from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.task import Study
 
 DRAWN = 1024
@@ -47,8 +47,12 @@ def study(model: CandidateModel, samples: CandidateSamples) -> Study:
         items = list(dict.fromkeys(np.roll(inputs["candidates"][:, 0], -rows[0])))[:CANDIDATES]
         others = (requests[0] | {"candidates": tf.constant([[item]])} for item in items)
         examples["candidates"] = [explained(run, request) for request in others]
+
+    def score(rows: np.ndarray, deleted: np.ndarray) -> np.ndarray:
+        return run(without(inputs, rows, deleted))["score"].numpy()[:, 0]
+
     attention = found["attention"].numpy()[:, 0]
-    return Study(faithfulness(lambda x: run(x)["score"].numpy()[:, 0], inputs, attention), examples)
+    return Study(faithfulness(score, attention, inputs["history_length"]), examples)
 
 
 def _as_read(samples: CandidateSamples) -> CandidateSamples:

@@ -6,6 +6,8 @@ from tfattnrec.schema import Columns
 from tfattnrec.tasks.candidates import Request
 from tfattnrec.tasks.candidates.breakdown import slices
 from tfattnrec.tasks.candidates.live import typical_call
+from tfattnrec.tasks.candidates.raw_samples import raw_samples
+from tfattnrec.tasks.candidates.reading import request_encoder
 from tfattnrec.tasks.candidates.signatures import signatures
 from tfattnrec.tasks.candidates.study import study
 from tfattnrec.tasks.ranking.baselines import baselines
@@ -47,7 +49,9 @@ RANKING = Task(
     study=study,
     details=details,
     beside_log_rows=beside_log_rows,
+    request_encoder=request_encoder,
     signatures=signatures,
+    raw_samples=raw_samples,
     typical_call=typical_call,
 )
 

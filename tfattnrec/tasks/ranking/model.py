@@ -14,8 +14,8 @@ from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.candidates.model import Search
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
-from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.recommender import PerSampleLoss, Validation
+from tfattnrec.tasks.rules import Tensors
 
 
 class RankingModel(CandidateModel):

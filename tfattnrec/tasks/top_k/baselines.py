@@ -9,7 +9,7 @@ from scipy import sparse
 from tfattnrec.backend import tf
 from tfattnrec.tasks.candidates import CandidateSamples
 from tfattnrec.tasks.candidates.shelf import NOWHERE, Shelf
-from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.top_k.contest import contest
 from tfattnrec.tasks.top_k.evaluation import rank_targets
 

@@ -5,7 +5,7 @@ import math
 from tfattnrec.backend import tf
 from tfattnrec.schema import Protocol
 from tfattnrec.tasks.candidates.shelf import NOWHERE, Shelf
-from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.rules import Tensors
 
 
 def contest(

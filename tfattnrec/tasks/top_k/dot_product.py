@@ -10,8 +10,8 @@ from tfattnrec.schema import UNKNOWN
 from tfattnrec.tasks.candidates import Request
 from tfattnrec.tasks.candidates.graphs import Shared
 from tfattnrec.tasks.candidates.model import Search
-from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.recommender import Scores, Validation
+from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.top_k.model import TopKModel
 
 

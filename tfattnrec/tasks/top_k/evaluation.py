@@ -15,7 +15,7 @@ from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates import CandidateSamples
 from tfattnrec.tasks.candidates.shelf import NOWHERE, Shelf
-from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.task import Metrics
 from tfattnrec.tasks.top_k.model import TopKModel, list_metrics
 

@@ -12,8 +12,8 @@ from tfattnrec.schema import Feature, Protocol, Schema
 from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
 from tfattnrec.tasks.candidates.shelf import NOWHERE
-from tfattnrec.tasks.candidates.slices import Tensors
 from tfattnrec.tasks.recommender import Validation
+from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.top_k.contest import contest
 
 PAIRS_FOR_VALIDATION = 10**7

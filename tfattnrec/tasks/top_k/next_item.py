@@ -8,8 +8,9 @@ from pydantic import Field
 
 from tfattnrec.backend import tf
 from tfattnrec.schema import Schema
-from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.recommender import Recommender
+from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.top_k.dot_product import DotProductModel
 
 MAX_FULL_SOFTMAX = 100_000
@@ -26,7 +27,7 @@ class NextItemModel(DotProductModel):
         embedding_dim: int = Recommender.Options.option("embedding_dim", 100)
         id_dropout: float = Recommender.Options.option("id_dropout", 0.02)
         regularization: float = Recommender.Options.option("regularization", 0.0)
-        user_embedding: bool = Recommender.Options.option("user_embedding", False)
+        user_embedding: bool = CandidateModel.Options.option("user_embedding", False)
         loss: Literal["auto", "softmax", "sampled-softmax"] = Field(
             "auto",
             description=f"`auto` samples above {MAX_FULL_SOFTMAX:,} items.",

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from tfattnrec.backend import tf
-from tfattnrec.tasks.candidates.slices import Tensors
+from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.top_k.model import TopKModel
 
 

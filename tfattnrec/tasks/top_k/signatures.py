@@ -5,7 +5,8 @@ from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.tasks.candidates import signatures as common
 from tfattnrec.tasks.candidates.graphs import Graphs
-from tfattnrec.tasks.candidates.slices import Tensors, by_rows
+from tfattnrec.tasks.candidates.slices import by_rows
+from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.task import Signature
 from tfattnrec.tasks.top_k.contest import contest
 from tfattnrec.tasks.top_k.model import TopKModel

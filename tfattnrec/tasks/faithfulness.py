@@ -5,8 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from tfattnrec.data.blocks import Arrays
-from tfattnrec.tasks.candidates.explanations import without
 from tfattnrec.tasks.task import Metrics
 
 SAMPLES = 200
@@ -18,25 +16,30 @@ _EVENTS_AT_ONCE = 1000
 
 
 def faithfulness(
-    score: Callable[[Arrays], np.ndarray], inputs: Arrays, attention: np.ndarray
+    score: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    attention: np.ndarray,
+    lengths: np.ndarray,
+    samples: int = SAMPLES,
 ) -> Metrics | None:
-    """For requests with one candidate each, their `attention` [B, T], and a scorer that gives [B].
+    """For requests of some `lengths` [B], and the `attention` [B, T] of their events or words.
+
+    `score` takes numbers of requests [N] and what to delete from each [N, T], and gives [N].
 
     Only events with a weight take part. Else a model that ignores non-clicks would look faithful
     for that alone. Sizes count and signs do not, as a later layer may turn any sign round.
     """
     weights = np.abs(attention)
-    rows = np.flatnonzero(np.count_nonzero(weights, axis=1) >= MIN_EVENTS)[:SAMPLES]
+    rows = np.flatnonzero(np.count_nonzero(weights, axis=1) >= MIN_EVENTS)[:samples]
     if not len(rows):
         return None
-    rows = rows[np.argsort(inputs["history_length"][rows], kind="stable")]  # For less padding.
+    rows = rows[np.argsort(lengths[rows], kind="stable")]  # For less padding.
     rng, results = np.random.default_rng(0), []
     at_once = max(_EVENTS_AT_ONCE // weights.shape[1], 1)
     for start in range(0, len(rows), at_once):
         some = rows[start : start + at_once]
         singles, removals = zip(*(_removals(weights[row], rng) for row in some), strict=True)
         sizes = list(map(len, removals))
-        scores = score(without(inputs, some.repeat(sizes), np.concatenate(removals)))
+        scores = score(some.repeat(sizes), np.concatenate(removals))
         for row, events, own in zip(
             some, singles, np.split(scores, np.cumsum(sizes)), strict=False
         ):

@@ -1,0 +1,62 @@
+"""The posts that no part may hold: those without a label, and repeats of an earlier part's."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.data.log import PARTS
+from tfattnrec.data.words import fingerprints
+from tfattnrec.errors import InputError
+from tfattnrec.schema import TARGET, TEXT, Feature, Frozen
+
+FOR_PLACING = ["group", "row", "item", "time", "part"]
+"""The columns of events that `Survey.place` reads."""
+
+
+class LeftOut(Frozen):
+    """Rows of the log."""
+
+    untagged: tuple[int, ...] = ()
+    reposts: tuple[int, ...] = ()
+
+    def describe(self) -> list[str]:
+        reasons = {
+            "have no tags": self.untagged,
+            "repeat a text of an earlier part, so testing on them would reward memory": self.reposts,
+        }
+        return [
+            f"Left out: {len(rows):,} rows that {why}." for why, rows in reasons.items() if rows
+        ]
+
+
+class Posts:
+    """Takes `grouped` events in batches, and keeps a fingerprint of each one's text."""
+
+    def __init__(self, text: Feature) -> None:
+        self._hashtags = text.hashtags
+        self._batches: list[pd.DataFrame] = []
+
+    def add(self, events: pd.DataFrame) -> None:
+        texts = events[TEXT].array
+        keys = fingerprints(texts.categories, self._hashtags)[texts.codes]
+        self._batches.append(events[FOR_PLACING].assign(key=keys, untagged=events[TARGET] == ""))
+
+    def sift(
+        self, place: Callable[[pd.DataFrame], pd.DataFrame]
+    ) -> tuple[LeftOut, tuple[int, ...]]:
+        """What is left out, and the sizes of the parts without it."""
+        posts = place(pd.concat(self._batches, ignore_index=True))
+        posts = posts[posts["part"] >= 0]
+        untagged, posts = posts[posts["untagged"]], posts[~posts["untagged"]]
+        repeats = (posts["part"] > posts.groupby("key")["part"].transform("min")) & (
+            posts["key"] != 0
+        )
+        sizes = np.bincount(posts.loc[~repeats, "part"], minlength=len(PARTS))
+        if not sizes.all():
+            raise InputError(
+                f"The {PARTS[sizes.argmin()]} part has no text that has a label and is not in an "
+                "earlier part too."
+            )
+        left_out = LeftOut(untagged=tuple(untagged["row"]), reposts=tuple(posts["row"][repeats]))
+        return left_out, tuple(sizes.tolist())

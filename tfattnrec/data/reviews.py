@@ -1,0 +1,52 @@
+"""Choosing the training reviews that describe each user and each item."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.backend import tf
+from tfattnrec.config import DataConfig
+from tfattnrec.data.words import as_tensor, words_of
+from tfattnrec.errors import InputError, require_extra
+from tfattnrec.schema import FIRST_ID, TARGET, TEXT, Reviews, Schema
+
+MAX_WORDS = 2**26
+"""For all reviews, each counted as `text_length`. The schema and the export each are one file."""
+
+
+def find_reviews(schema: Schema, chunks: Iterable[pd.DataFrame], config: DataConfig) -> Reviews:
+    """The newest of each, and one to spare for the review that a sample must not see."""
+    columns = ["time", "user", "item", TEXT, TARGET]
+    texts = dict.fromkeys(["user", "item", TEXT], object)
+    events = pd.concat(each.loc[each["is_target"], columns].astype(texts) for each in chunks)
+    written = events[events[TEXT] != ""].sort_values(columns, ascending=False)
+    ranks = [written.groupby(owner).cumcount().to_numpy() for owner in ("user", "item")]
+    kept, text = written[np.minimum(*ranks) <= config.reviews], schema.feature(TEXT)
+    if kept.empty:
+        raise InputError(f"Column {text.column!r} is empty in every training row.")
+    if len(kept) * text.words > MAX_WORDS:
+        raise InputError(
+            f"{len(kept):,} reviews of {text.words} words are over the limit of {MAX_WORDS:,} "
+            "words. Lower `reviews` or `text_length`."
+        )
+    vectors = b""
+    if config.text_encoder:
+        require_extra("text", "transformers")
+        from tfattnrec.data.pretrained_networks import encode_texts
+
+        vectors = encode_texts(kept[TEXT].tolist(), config.text_encoder).astype("<f2").tobytes()
+    cut = tf.strings.reduce_join(words_of(as_tensor(kept[TEXT]), text.words).written, axis=1)
+    users, items = (
+        tuple(FIRST_ID + pd.Index(schema.catalogue(scope).id_array()).get_indexer(kept[scope]))
+        for scope in ("user", "item")
+    )
+    return Reviews(
+        per_document=config.reviews,
+        scale=(events[TARGET].min(), events[TARGET].max()),
+        users=users,
+        items=items,
+        texts=tuple(each.decode() for each in cut.numpy()),
+        ratings=tuple(kept[TARGET].tolist()),
+        vectors=vectors,
+    )
