@@ -6,6 +6,7 @@ import pytest
 
 import tfattnrec as ta
 from tfattnrec.models import registered
+from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.warm_start import continued
 from tfattnrec.testing import FEATURES
 
@@ -40,6 +41,7 @@ QUICK = ("sli-rec", "deepcf-a")
     [
         pytest.param(kind, marks=() if kind.label() in QUICK else pytest.mark.slow)
         for kind in registered()
+        if issubclass(kind, CandidateModel)
     ],
     ids=lambda kind: f"{kind.label()}-{kind.task_name}",
 )

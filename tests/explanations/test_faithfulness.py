@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tfattnrec.tasks.candidates.faithfulness import faithfulness
+from tfattnrec.tasks.faithfulness import faithfulness
 
 LENGTH = 10
 WORTH = np.arange(100.0)
@@ -14,13 +14,11 @@ def measured(attention, rows=300):
     """Each history has the items 1 to 10 in some order, and then padding."""
     rng = np.random.default_rng(0)
     items = np.array([[*rng.permutation(LENGTH) + 1, 99, 99] for _ in range(rows)])
-    inputs = {"history": items, "history_length": np.full(rows, LENGTH, np.int32)}
 
-    def score(inputs):
-        real = np.arange(inputs["history"].shape[1]) < inputs["history_length"].numpy()[:, None]
-        return (WORTH[inputs["history"]] * real).sum(axis=1)
+    def score(chosen, deleted):
+        return (WORTH[items[chosen]] * ~deleted).sum(axis=1)
 
-    return faithfulness(score, inputs, np.where(items == 99, 0, attention(items)))
+    return faithfulness(score, np.where(items == 99, 0, attention(items)), np.full(rows, LENGTH))
 
 
 @pytest.mark.parametrize("sign", [1, -1])

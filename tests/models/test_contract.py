@@ -1,9 +1,27 @@
 import pytest
 
 from tfattnrec.models import registered
-from tfattnrec.testing import NextItemContract, PairwiseContract, RankingContract
+from tfattnrec.testing import (
+    ClassificationContract,
+    NextItemContract,
+    PairwiseContract,
+    RankingContract,
+    RatingContract,
+    TaggingContract,
+)
 
-ALWAYS_EXPORTED = ("din", "dien", "bst", "dstn", "afm", "sim", "sasrec", "acf")
+ALWAYS_EXPORTED = (
+    "din",
+    "dien",
+    "bst",
+    "dstn",
+    "afm",
+    "sim",
+    "sasrec",
+    "acf",
+    "haup",
+    "co-attention-hashtag",
+)
 """Each kind of graph and task. Exports take a fifth of the time of all quick tests."""
 
 
@@ -31,4 +49,19 @@ class TestNextItemContract(NextItemContract):
 
 @each_model_of("pairwise")
 class TestPairwiseContract(PairwiseContract):
+    pass
+
+
+@each_model_of("rating")
+class TestRatingContract(RatingContract):
+    pass
+
+
+@each_model_of("tagging")
+class TestTaggingContract(TaggingContract):
+    pass
+
+
+@each_model_of("classification")
+class TestClassificationContract(ClassificationContract):
     pass

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from tensorflow import keras
 
 import tfattnrec as ta
+from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.ranking import RankingModel
 from tfattnrec.testing import synthetic_log
 from tfattnrec.testing.checks import (
@@ -19,6 +20,7 @@ from tfattnrec.testing.checks import (
     assert_same,
 )
 
+MODELS = [model for model in ta.models.registered() if issubclass(model, CandidateModel)]
 OTHER_VALUES = {
     "alpha": 0.3,
     "blocks": 3,
@@ -87,7 +89,7 @@ def new(model, schema, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ta.models.registered(), ids=ta.models.unique_name)
+@pytest.mark.parametrize("model", MODELS, ids=ta.models.unique_name)
 def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model):
     schema, inputs, labels = batch_for(model.task_name)
     default = new(model, schema)(inputs)
@@ -102,7 +104,7 @@ def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model):
 
 @pytest.mark.parametrize(
     "model",
-    [model for model in ta.models.registered() if "attention" in model.Options.model_fields],
+    [model for model in MODELS if "attention" in model.Options.model_fields],
     ids=ta.models.unique_name,
 )
 def test_without_attention_the_weights_are_uniform(model):
@@ -131,7 +133,7 @@ def test_a_choice_that_a_model_lacks_is_refused(name, options, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ta.models.registered(), ids=ta.models.unique_name)
+@pytest.mark.parametrize("model", MODELS, ids=ta.models.unique_name)
 def test_every_model_computes_in_float16(model):
     schema, inputs, labels = batch_for(model.task_name)
     keras.mixed_precision.set_global_policy("mixed_float16")

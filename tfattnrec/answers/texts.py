@@ -1,6 +1,6 @@
 """Ratings, labels and explanations from a text model, through the signatures of its export."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -65,8 +65,7 @@ class TextAnswers:
             f"{model.label()} is a {model.task_name} model and makes no lists. Use predict."
         )
 
-    def explain(self, history: Iterable[Any], **parts: Any) -> Explanation:
-        self._refuse_history(len(list(history)) > 0)
+    def explain(self, **parts: Any) -> Explanation:
         request = self._live.requests.explain(**parts)
         return text_explanation(request, self._live("explain", request))
 
@@ -74,9 +73,9 @@ class TextAnswers:
         self, rows: Source, history: Source | None, names: Mapping[str, str]
     ) -> Iterator[tuple[Table, pd.DataFrame, pd.DataFrame]]:
         """Each as it was given, and with the columns that `names` says under their parts' names."""
-        self._refuse_history(history is not None)
-        for role in names.keys() - {"user", "item", TEXT, "label", "weight"}:
-            raise InputError(f"{self._model.label()} reads no {role} column.")
+        unread = names.keys() - {"user", "item", TEXT, "label", "weight"}
+        for name in sorted(unread) + ["history"] * (history is not None):
+            raise InputError(f"{self._model.label()} reads no {name}. Leave that out.")
         trained = [name for each in self._columns.values() for name in each if name]
         tables, is_empty = open_tables(rows, [*trained, *names.values()]), True
         for table in tables:
@@ -89,7 +88,3 @@ class TextAnswers:
                 yield table, batch, parts
         if is_empty:
             raise InputError(f"{tables[0].name} has no rows to score.")
-
-    def _refuse_history(self, is_given: bool) -> None:
-        if is_given:
-            raise InputError(f"{self._model.label()} reads text, and no history. Leave that out.")

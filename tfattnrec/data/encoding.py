@@ -70,7 +70,7 @@ class Encoder(tf.Module):
     def rows_of(self, feature: Feature, words: Words) -> tf.Tensor:
         """[texts, W]"""
         rows = self._lookups[feature.key](words.plain.flat_values)
-        return words.plain.with_flat_values(rows).to_tensor(PADDING, [None, feature.words])
+        return words.plain.with_flat_values(rows).to_tensor(PADDING, shape=[None, feature.words])
 
     def array(self, feature: Feature, raw: np.ndarray) -> np.ndarray:
         """Encode a column in memory."""

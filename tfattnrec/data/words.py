@@ -15,9 +15,15 @@ _WORD = rf"(?:[{_UNSPACED}\p{{So}}]\pM*|{_LETTER}+(?:['\x{{2019}}]{_LETTER}+)*)"
 _GAP = r"[^\pL\pN\pM\p{So}]"
 _SENTENCE_END = r"""(?s).*(?:[.!?]["')\x{201d}]*\s|[\n\x{3002}\x{ff01}\x{ff1f}]).*"""
 _HASH = r"#\x{ff03}"
-# Weibo closes a tag with a second mark.
-_HASHTAG = (
-    rf"[{_HASH}][^{_HASH}\s]*[{_UNSPACED}][^{_HASH}\s]*[{_HASH}]|(?:[{_HASH}][-_\pL\pN\pM]+)+"
+_IN_TAG = r"[-_\pL\pN\pM]"
+# Weibo closes a tag with a second mark, and the text goes on. But a few characters after that
+# mark may as well be the next tag, so they go too.
+_HASHTAG = "|".join(
+    [
+        rf"(?:[{_HASH}]{_IN_TAG}{{1,8}})+(?:\s|$)",
+        rf"[{_HASH}][^{_HASH}\s]*[{_UNSPACED}][^{_HASH}\s]*[{_HASH}]",
+        rf"(?:[{_HASH}]{_IN_TAG}+)+",
+    ]
 )
 _REPOST_MARK = r"^rt @\w+:?"
 _CUT = "\x1f"

@@ -62,7 +62,7 @@ def gate_of(config: Config) -> Gate:
     model = model_class(config)
     task = get_task(model.task_name)
     if issubclass(model, TextModel):
-        name = model.gate(task.protocol(config))
+        name = model.gated_by(task.protocol(config))
         return Gate(
             "against_trivial",
             "figures",

@@ -6,6 +6,7 @@ from tfattnrec.plots.images import regions
 from tfattnrec.plots.shares import long_term_share
 from tfattnrec.plots.style import Plot
 from tfattnrec.plots.timelines import timeline
+from tfattnrec.plots.words import words
 
 __all__ = [
     "Plot",
@@ -16,9 +17,12 @@ __all__ = [
     "of",
     "regions",
     "timeline",
+    "words",
 ]
 
 
 def of(explanation: Explanation) -> Plot:
-    """The plot that fits: field pairs for a model that has them, or else the timeline."""
+    """The plot that fits: words or field pairs for a model that has them, or else the timeline."""
+    if isinstance(explanation, dict) and "events" not in explanation:
+        return words(explanation)
     return field_pairs(explanation) if checked(explanation).get("pairs") else timeline(explanation)

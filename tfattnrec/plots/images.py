@@ -21,16 +21,18 @@ def regions(event: Mapping[str, Any], image: Picture, grid: tuple[int, int] | No
     """An event's image, darkened where the model looks less.
 
     Args:
-        event: One of an explanation's `events`, from a model that weighs `components`.
+        event: One of an explanation's `events`, from a model that weighs `components`. Or
+            the explanation of a post, which has `regions`.
         image: A local file, a PIL image or an array of pixels.
         grid: The rows and columns of regions. A square number of regions needs none.
     """
-    if not isinstance(event, Mapping) or not event.get("components"):
+    given = isinstance(event, Mapping) and (event.get("components") or event.get("regions"))
+    if not given:
         raise InputError(
             "Expected one of an explanation's `events` that has 'components'. Only a model that "
             "weighs the regions of images gives them, and only for items that have some."
         )
-    weights = _arranged(np.array(event["components"], float), grid)
+    weights = _arranged(np.array(given, float), grid)
     pixels = _pixels(image)
     (rows, columns), (height, width) = weights.shape, pixels.shape[:2]
     plot = Plot(figsize=(5, np.clip(4.9 * height / width, 1.5, 6) + 0.7))
@@ -51,7 +53,8 @@ def regions(event: Mapping[str, Any], image: Picture, grid: tuple[int, int] | No
         for (y, x), weight in np.ndenumerate(weights):
             middle = (x + 0.5) * width / columns, (y + 0.5) * height / rows
             axes.text(*middle, percent(weight), ha="center", va="center", color=INK, bbox=tag)
-    plot.headline(f"Regions of {label(name_of(event), 36)}", "Brighter regions get more attention.")
+    name = name_of({"item": "the picture", **event})
+    plot.headline(f"Regions of {label(name, 36)}", "Brighter regions get more attention.")
     return plot
 
 

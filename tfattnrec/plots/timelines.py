@@ -1,6 +1,7 @@
 """A history as a timeline, with each event's attention and effect."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +13,7 @@ from tfattnrec.plots.style import BLUE, GREY, INK, LINE, MUTED, RED, WASH, Plot,
 from tfattnrec.plots.text import decimals, label, name_of, number
 
 TITLES = {"attention": "Attention", "effect": "Effect on the score"}
-_ROW_INCHES = 0.25
+ROW_INCHES = 0.25
 
 
 @styled()
@@ -30,7 +31,7 @@ def timeline(explanation: Explanation, limit: int = 20) -> Plot:
         return plot
 
     keys = ["attention", "effect"] if shown.has_attention else ["effect"]
-    heights = [0.6] * bool(shown.note) + [_ROW_INCHES * len(shown.events)]
+    heights = [0.6] * bool(shown.note) + [ROW_INCHES * len(shown.events)]
     plot = Plot(figsize=(8.5, sum(heights) + 0.95 + 0.6 * bool(shown.note)))
     grid = plot.add_gridspec(
         len(heights), len(keys) + 1, height_ratios=heights, width_ratios=[0.2] + [1] * len(keys)
@@ -42,7 +43,8 @@ def timeline(explanation: Explanation, limit: int = 20) -> Plot:
         axes.spines[:].set_visible(False)
     _draw_spine(spine, shown)
     for axes, key in zip(panels, keys, strict=True):
-        _draw_bars(axes, shown, key)
+        hollow = [not event.clicked for event in shown.events]
+        draw_bars(axes, [getattr(event, key) for event in shown.events], key, hollow)
     _mark_sessions(panels, shown, explanation)
     if shown.note:
         _draw_overview(plot.add_subplot(grid[0, 1:]), shown, explanation, keys[0])
@@ -72,13 +74,10 @@ def _draw_spine(axes: Axes, shown: History) -> None:
         axes.text(0.2, row, event.when, va="center", size=8, color=MUTED)
 
 
-def _draw_bars(axes: Axes, shown: History, key: str) -> None:
-    values = [getattr(event, key) for event in shown.events]
+def draw_bars(axes: Axes, values: list[float], key: str, hollow: Sequence[bool] = ()) -> None:
     widths = np.nan_to_num(np.array(values, float))
     colours = [RED if width < 0 else BLUE for width in widths]
-    faces = [
-        c if event.clicked else "white" for c, event in zip(colours, shown.events, strict=True)
-    ]
+    faces = ["white" if h else c for c, h in itertools.zip_longest(colours, hollow)]
     bars = axes.barh(range(len(widths)), widths, 0.6, color=faces, edgecolor=colours, linewidth=0.8)
     places = decimals(values, at_least=2)
     texts = [number(value, places, signed=key == "effect") for value in values]

@@ -12,6 +12,8 @@ from tfattnrec.report import charts
 
 ROWS = 8
 """The most events, fields or pairs in one table."""
+REVIEWS, UNDERLINED = 2, 3
+_DARKEST = 0.55
 
 
 def strongest_pairs(explanation: Explanation) -> list[dict[str, Any]]:
@@ -41,3 +43,21 @@ def candidate_matrix(candidates: list[Explanation]) -> matrices.Matrix | None:
 def share_chart(samples: list[Explanation]) -> Markup | None:
     seconds, shares = timed_shares(samples)
     return charts.long_term_share(seconds, shares) if len(shares) else None
+
+
+def shaded(words: list[Explanation], among: list[Explanation]) -> list[tuple[str, str]]:
+    """Each word with its opacity, as two hex digits. Equal weights get none."""
+    weights = [word["attention"] or 0 for word in among] or [0]
+    low, spread = min(weights), np.ptp(weights)
+    scale = 255 * _DARKEST / spread if spread > 1e-4 * max(weights) else 0
+    return [(x["word"], f"{round(((x['attention'] or 0) - low) * scale):02x}") for x in words]
+
+
+def raising(words: list[Explanation]) -> list[int]:
+    """The places of those with the largest effects above 0."""
+    order = sorted(range(len(words)), key=lambda place: -words[place]["effect"])
+    return [place for place in order[:UNDERLINED] if words[place]["effect"] > 0]
+
+
+def telling(reviews: list[Explanation]) -> list[Explanation]:
+    return sorted(reviews, key=lambda review: -abs(review["effect"]))[:REVIEWS]

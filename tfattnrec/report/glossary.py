@@ -20,6 +20,13 @@ _METRICS = {
     "mrr": ("MRR at {k}", "The mean of 1 over the clicked item's rank, with 0 beyond {k}."),
     "ndcg": ("NDCG at {k}", "How high in the first {k} the clicked item is. Always first is 1."),
     "coverage": ("coverage at {k}", "The share of the catalogue that is in some list of {k}."),
+    "rmse": ("RMSE", "The root of the mean squared error, in the unit of the ratings."),
+    "mse": ("MSE", "The mean squared error."),
+    "mae": ("mean error", "How far a predicted rating is from the true one."),
+    "precision": ("precision at {k}", "The share of the first {k} tags that are right."),
+    "recall": ("recall at {k}", "The share of a post's tags that are among the first {k}."),
+    "f1@": ("F1 at {k}", "Precision and recall at {k} in one figure."),
+    "accuracy": ("accuracy", "How often the most likely class is the true one."),
     "loss": ("loss", "The error that training reduces."),
 }
 
@@ -28,6 +35,10 @@ BASELINES = {
     "counting": "The item's and the user's past click rates",
     "popularity": "The most popular items first",
     "co_occurrence": "Items often clicked near the user's latest",
+    "mean": "The mean rating, for everyone",
+    "biases": "The mean, plus a user's and an item's own offset",
+    "frequency": "The most frequent labels, for every text",
+    "tf_idf": "Logistic regression on the words",
 }
 
 
@@ -72,7 +83,8 @@ class Metric:
 
     @property
     def _words(self) -> tuple[str, str]:
-        kind, _, k = self.key.partition("@")
+        kind, at, k = self.key.partition("@")
+        kind += at if kind == "f1" else ""
         if kind not in _METRICS:
             return self.key.replace("_", " ").upper(), ""
         name, meaning = _METRICS[kind]

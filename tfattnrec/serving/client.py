@@ -59,10 +59,13 @@ class _Served:
             for name, signature in self.manifest["signatures"].items()
         }
 
-    @property
-    def rank_inputs(self) -> dict[str, tf.TensorSpec]:
+    def check_ranks(self) -> None:
         if self.texts:
             raise InputError(f"A {self.manifest['task']} model reads text. Use predict or explain.")
+
+    @property
+    def rank_inputs(self) -> dict[str, tf.TensorSpec]:
+        self.check_ranks()
         return self.inputs["rank"]
 
     @cached_property
@@ -190,7 +193,7 @@ class Client:
     def explain(
         self,
         *,
-        history: Iterable[Any] | None = None,
+        history: Iterable[Any] = (),
         item: Any = None,
         timeout: float | None = None,
         **more: Any,
@@ -206,10 +209,10 @@ class Client:
                 takes the parts of a row of `predict` instead, and the `label` to explain.
         """
         deadline = self._deadline(timeout)
-        if history is None and (texts := self._describe(deadline).texts):
-            request = texts.explain(item=item, **more)
+        if texts := self._describe(deadline).texts:
+            request = texts.explain(history=history, item=item, **more)
             return text_explanation(request, self._ask("explain", request, deadline))
-        parts = self._plain({"history": () if history is None else history, **more}, deadline)
+        parts = self._plain({"history": history, **more}, deadline)
         request = self._requests(deadline).explain(item, **parts)
         return explanation(request, self._ask("explain", request, deadline))
 
@@ -312,7 +315,12 @@ class Client:
         return served
 
     def _ask(self, signature: str, inputs: Arrays, deadline: float) -> Arrays:
-        response, served = self._call(signature, inputs, deadline), self._served
+        try:
+            response, served = self._call(signature, inputs, deadline), self._served
+        except ServingError as error:
+            if error.code == grpc.StatusCode.FAILED_PRECONDITION:  # There is no such signature.
+                self._describe(deadline).check_ranks()
+            raise
         if served and served.version != response.model_spec.version.value:
             self._served = None
         return {name: tf.make_ndarray(tensor) for name, tensor in response.outputs.items()}

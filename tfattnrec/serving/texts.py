@@ -1,6 +1,6 @@
 """From plain values and DataFrames to the inputs of a text model's signatures, and back."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,9 @@ class TextRequests:
                 request[name] = np.array([_text(name, cell) for cell in cells], object)
         return request
 
-    def explain(self, label: Any = None, **parts: Any) -> Arrays:
+    def explain(self, label: Any = None, history: Iterable[Any] = (), **parts: Any) -> Arrays:
+        if len(list(history)):
+            raise InputError(f"{self._model} reads text, and no history. Leave that out.")
         given = {name: part for name, part in parts.items() if part is not None}
         is_post = "text" in self._specs
         for name in (given.keys() - self._parts) | ({"label"} if label and not is_post else set()):

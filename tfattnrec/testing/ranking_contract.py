@@ -6,13 +6,13 @@ import pytest
 from tfattnrec.events import Events
 from tfattnrec.metrics import group_auc
 from tfattnrec.protocol import ABSENT, is_per_step
+from tfattnrec.testing.candidate_contract import CandidateContract
 from tfattnrec.testing.checks import assert_finite_gradients, assert_same
-from tfattnrec.testing.contract import Contract
 from tfattnrec.testing.subject import Subject
 from tfattnrec.testing.synthetic import FEATURES, synthetic_log
 
 
-class RankingContract(Contract):
+class RankingContract(CandidateContract):
     """Subclass it as a pytest test class, with a class-scoped `model_name` fixture."""
 
     task = "ranking"

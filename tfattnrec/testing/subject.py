@@ -24,16 +24,13 @@ BATCH_SIZE = 128
 EPOCHS = 4
 
 
-class Subject:
+class BaseSubject:
     def __init__(self, name: str, task: str, folder: Path) -> None:
         self.folder = folder
-        self.log = synthetic_log()
-        self.settings = dict(FEATURES)
-        if task != "ranking":
-            # The last event is to be a sample, and lists have no candidate features.
-            self.log.loc[self.log.index[-1], "label"] = 1
-            self.settings |= {"candidate_features": [], "exclude_seen": False}
-        self.train, self.validation, self.test = Events(self.log, **self.settings).split(task)
+        self.log, self.settings = self.data(task)
+        self.train, self.validation, self.test = Events(
+            self.log, task=task, **self.settings
+        ).split()
         keras.utils.set_random_seed(0)
         self.model: Any = get_model(name, task)(self.train.schema)
         self.model.compile()
@@ -41,6 +38,10 @@ class Subject:
         # Without averaging, the last few batches would decide the level of all scores.
         self._batches = self.train.dataset(BATCH_SIZE)
         self.model.fit(self._batches, epochs=EPOCHS, verbose=0, callbacks=[AverageWeights()])
+
+    def data(self, task: str) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """The log, and the settings that it is read with."""
+        raise NotImplementedError
 
     def untrained(self) -> Any:
         model = self.model.with_schema(self.model.schema)
@@ -65,6 +66,29 @@ class Subject:
     def call(self, signature: str, **inputs: Any) -> np.ndarray:
         return call(self.servable, signature, **inputs)
 
+    def answer(self, signature: str, **inputs: Any) -> dict[str, np.ndarray]:
+        return answer(self.servable, signature, **inputs)
+
+    @staticmethod
+    def batch(
+        samples: Samples, size: int = 64, shuffle: bool = False
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        inputs, labels = next(samples.batches(size, shuffle=shuffle))
+        inputs.pop("first_request", None)
+        return inputs, labels
+
+
+class Subject(BaseSubject):
+    """A model of candidates."""
+
+    def data(self, task: str) -> tuple[pd.DataFrame, dict[str, Any]]:
+        log = synthetic_log()
+        if task == "ranking":
+            return log, dict(FEATURES)
+        # The last event is to be a sample, and lists have no candidate features.
+        log.loc[log.index[-1], "label"] = 1
+        return log, FEATURES | {"candidate_features": [], "exclude_seen": False}
+
     def rank(self, history: list[str], candidates: list[str], **inputs: Any) -> np.ndarray:
         """One user's scores. `inputs` are that user's row of further inputs."""
         row = {
@@ -74,9 +98,6 @@ class Subject:
             "candidate_count": len(candidates),
         }
         return self.call("rank", **{name: [value] for name, value in (row | inputs).items()})[0]
-
-    def answer(self, signature: str, **inputs: Any) -> dict[str, np.ndarray]:
-        return answer(self.servable, signature, **inputs)
 
     def top_k(self, history: list[str], **inputs: Any) -> tuple[list[str], np.ndarray]:
         """One user's list, and its scores."""
@@ -101,14 +122,6 @@ class Subject:
     def assert_read(self, age: int, first: Any, second: Any) -> None:
         """Scores for histories that differ in the `age`-th newest click differ if it is read."""
         (assert_differ if age <= self.model.clicks_read else assert_same)(first, second)
-
-    @staticmethod
-    def batch(
-        samples: Samples, size: int = 64, shuffle: bool = False
-    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        inputs, labels = next(samples.batches(size, shuffle=shuffle))
-        inputs.pop("first_request", None)
-        return inputs, labels
 
 
 def call(servable: Servable, signature: str, **inputs: Any) -> np.ndarray:

@@ -6,13 +6,13 @@ from tfattnrec.backend import keras
 from tfattnrec.callbacks import KeepBest
 from tfattnrec.data.records import to_example
 from tfattnrec.events import Events
+from tfattnrec.testing.candidate_contract import CandidateContract
 from tfattnrec.testing.checks import assert_same
-from tfattnrec.testing.contract import Contract
 from tfattnrec.testing.subject import Subject
 from tfattnrec.testing.synthetic import synthetic_log
 
 
-class TopKContract(Contract):
+class TopKContract(CandidateContract):
     def test_it_learns_each_users_taste(self, subject: Subject) -> None:
         """From ids alone. A user clicks a quarter of the items, and all are equally popular."""
         log = synthetic_log(events=60)

@@ -72,7 +72,8 @@ class DeepCLFM(RatingModel):
 
     def _text(self, side: int, document: Document) -> tuple[tf.Tensor, tf.Tensor]:
         reviews = document.reviews()
-        encoded = self.hide(tf.gather_nd(document.vectors, reviews.positions))
-        states = self.grus[side](reviews.with_values(tf.concat([encoded, reviews.values], axis=1)))
-        text, weights = self.pools[side](states, return_weights=True)
+        if document.vectors is not None:
+            encoded = self.hide(tf.gather_nd(document.vectors, reviews.positions))
+            reviews = reviews.with_values(tf.concat([encoded, reviews.values], axis=1))
+        text, weights = self.pools[side](self.grus[side](reviews), return_weights=True)
         return self.to_latent[side](self.drop(text)), weights

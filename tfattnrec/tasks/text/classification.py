@@ -83,4 +83,4 @@ class ClassificationModel(PostModel):
     def headline(cls, protocol: Protocol) -> str:
         return "accuracy"
 
-    gate = headline
+    gated_by = headline

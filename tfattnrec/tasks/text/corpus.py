@@ -27,7 +27,7 @@ class Corpus:
                 as_tensor(("", *reviews.texts)),
                 tf.constant((0.0, *reviews.ratings)),
             )
-            self.vectors = tf.constant(np.pad(vectors, [(1, 0), (0, 0)]))
+            self.vectors = tf.constant(np.pad(vectors, [(1, 0), (0, 0)])) if vectors.size else None
             self.owners = {side: tf.constant(owners[side]) for side in SIDES}
             self._read = read_reviews(self.texts, text, Encoder(schema, [text], ids=False))
             self._lists = {
@@ -63,5 +63,5 @@ class Corpus:
 def read_reviews(texts: tf.Tensor, text: Feature, encoder: Encoder) -> Tensors:
     """From texts [N], their `words` [N, W], and the number of each word's sentence."""
     words = words_of(texts, text.words)
-    sentences = words.sentences.to_tensor(0, [None, text.words])
+    sentences = words.sentences.to_tensor(0, shape=[None, text.words])
     return {"words": encoder.rows_of(text, words), "sentences": sentences}

@@ -102,7 +102,7 @@ class TextModel(Recommender):
         raise NotImplementedError
 
     @classmethod
-    def gate(cls, protocol: Protocol) -> str:
+    def gated_by(cls, protocol: Protocol) -> str:
         """The one of the `figures` that the pipeline decides by."""
         raise NotImplementedError
 

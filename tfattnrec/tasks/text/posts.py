@@ -113,7 +113,7 @@ class TaggingModel(PostModel):
         return f"f1@{protocol.k[-1]}"
 
     @classmethod
-    def gate(cls, protocol: Protocol) -> str:
+    def gated_by(cls, protocol: Protocol) -> str:
         return f"recall@{protocol.k[-1]}"
 
     @classmethod

@@ -15,7 +15,7 @@ from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.text.corpus import SIDES, Corpus
 from tfattnrec.tasks.text.model import Encoded, TextModel
 
-_BIAS_SPEED = 8.0
+_BIAS_SPEED = 24.0
 """A bias gets one step for each of its few ratings, and must keep up with the words' weights."""
 
 
@@ -29,8 +29,8 @@ class Document(NamedTuple):
     """Embedded, with review after review in one row of R x W columns."""
     numbers: tf.Tensor
     """[B, R, W]: those of the words' sentences, within their reviews."""
-    vectors: tf.Tensor
-    """[B, R, F]: the reviews as a pretrained encoder gave them. Without one, F is 0."""
+    vectors: tf.Tensor | None
+    """[B, R, F]: the reviews as a pretrained encoder gave them, if there was one."""
 
     def sentences(self) -> tuple[Steps, Steps]:
         """The words with a row for each sentence, and the sentences as steps of the document."""
@@ -56,6 +56,7 @@ class RatingModel(TextModel):
 
     task_name = "rating"
     target = Target("rating", "numeric", text_length=64)
+    learning_rate = 0.001
 
     class Options(TextModel.Options):
         biases: bool = Field(True, description="Learn a bias for each user and each item.")
@@ -94,14 +95,18 @@ class RatingModel(TextModel):
         return inputs if "words" in inputs else inputs | self.corpus.documents(inputs)
 
     def encode(self, inputs: Tensors) -> Encoded:
-        halves = (tf.split(inputs[name], 2, axis=1) for name in ("words", "sentences", "reviews"))
+        count, vectors = self.corpus.per_document, self.corpus.vectors
+        parts = (inputs[name] for name in ("words", "sentences", "reviews"))
+        halves = ((part[:, :count], part[:, count:]) for part in parts)
         documents = [
             Document(
                 side,
                 inputs[side],
                 self.embedded(tf.reshape(words, [-1, words.shape[1] * words.shape[2]])),
                 numbers,
-                tf.cast(tf.gather(self.corpus.vectors, reviews), self.compute_dtype),
+                None
+                if vectors is None
+                else tf.cast(tf.gather(vectors, reviews), self.compute_dtype),
             )
             for side, words, numbers, reviews in zip(SIDES, *halves, strict=True)
         ]
@@ -143,7 +148,7 @@ class RatingModel(TextModel):
         return "rmse"
 
     @classmethod
-    def gate(cls, protocol: Protocol) -> str:
+    def gated_by(cls, protocol: Protocol) -> str:
         return "mse"
 
     @classmethod

@@ -41,7 +41,8 @@ class Graphs:
 
     def signatures(self) -> dict[str, Signature]:
         interface = self.interface
-        example = to_example({name: np.array(x) for name, x in interface.example.items()})
+        target = {TARGET: ["" if self._target[TARGET].dtype == tf.string else 0.0]}
+        example = to_example({n: np.array(x) for n, x in (interface.example | target).items()})
 
         def of_examples(function: Callable[[Tensors], Tensors], more: Any) -> Signature:
             def answer(request: Tensors) -> Tensors:
@@ -80,7 +81,7 @@ class Graphs:
         return [self.model.figures(schema.protocol, targets, each) for each in both]
 
     def _against_trivial(self, request: Tensors) -> Tensors:
-        name = self.model.gate(self.model.schema.protocol)
+        name = self.model.gated_by(self.model.schema.protocol)
         return {"figures": tf.stack([each[name] for each in self._figures(request)], axis=1)}
 
     def _explain(self, request: Tensors) -> Tensors:
@@ -101,7 +102,9 @@ class Graphs:
         words = words_of(tf.reshape(texts, [-1]), text.words, text.hashtags).written
         return {
             "score": scores,
-            "words": tf.reshape(words.to_tensor("", [None, text.words]), tf.shape(inputs["words"])),
+            "words": tf.reshape(
+                words.to_tensor("", shape=[None, text.words]), tf.shape(inputs["words"])
+            ),
             "effect": tf.map_fn(
                 effects,
                 tf.range(tf.size(scores)),
