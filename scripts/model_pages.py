@@ -10,11 +10,36 @@ from pathlib import Path
 import tfattnrec as ta
 from tfattnrec.tasks import Recommender
 from tfattnrec.tasks.ranking import RankingModel
+from tfattnrec.tasks.text import ClassificationModel, RatingModel, TaggingModel, TextModel
 from tfattnrec.tasks.top_k import NextItemModel, PairwiseModel
 
 FOLDER = Path(__file__).parents[1] / "docs/models"
 HEADINGS = ("When to use", "Inputs", "Without times", "Weights", "Departures")
 BASES = {base.task_name: base for base in (RankingModel, NextItemModel, PairwiseModel)}
+
+
+class TextPage(typing.NamedTuple):
+    section: str
+    """Of docs/text.md."""
+    inputs: str
+    file: str
+
+
+TEXT_PAGES = {
+    RatingModel.task_name: TextPage(
+        "ratings-from-reviews",
+        "Reviews with a `user_id`, an `item_id`, a `rating` and a `text`.",
+        "reviews.csv",
+    ),
+    TaggingModel.task_name: TextPage(
+        "tags-for-posts", "Posts with a `text` and `tags`.", "posts.csv"
+    ),
+    ClassificationModel.task_name: TextPage(
+        "classes-across-domains",
+        "Texts with a `text`, a `label` and, to transfer, a `domain`.",
+        "texts.csv",
+    ),
+}
 
 
 def page(model: type[Recommender]) -> str:
@@ -26,6 +51,9 @@ def page(model: type[Recommender]) -> str:
     }
     ranks = model.task_name == "ranking"
     additions = "keras.md#defaults-and-why" if ranks else "lists.md#what-all-these-models-share"
+    results = f"benchmarks.md#{'ranking' if ranks else 'lists'}"
+    if text_page := TEXT_PAGES.get(model.task_name):
+        additions, results = "text.md#what-all-text-models-share", f"text.md#{text_page.section}"
     shared = f"It has the [additions that all {model.task_name} models share](../{additions})."
     sections = {
         "When to use it": given["When to use"],
@@ -40,7 +68,7 @@ def page(model: type[Recommender]) -> str:
     head = (
         "<!-- `make docs` writes this page from the model's class. -->\n"
         f"# `{model.registered_name}`\n\n{summary}\n"
-        f"See [how it compares](../benchmarks.md#{'ranking' if ranks else 'lists'}), or "
+        f"See [how it compares](../{results}), or "
         "[choose another](README.md).\n"
     )
     return head + "".join(f"\n## {name}\n\n{text}\n" for name, text in sections.items() if text)
@@ -51,6 +79,8 @@ def fenced(block: re.Match[str]) -> str:
 
 
 def inputs(model: type[Recommender]) -> str:
+    if text_page := TEXT_PAGES.get(model.task_name):
+        return f"{text_page.inputs} See [Text](../text.md)."
     if not model.needs_history:
         return (
             "An item column and any features. A user and a time are optional: with both, the "
@@ -72,7 +102,7 @@ def inputs(model: type[Recommender]) -> str:
 
 def options(model: type[Recommender]) -> str:
     """Those that the model adds, or gives a default of its own."""
-    common = BASES[model.task_name].Options.model_fields
+    common = BASES.get(model.task_name, TextModel).Options.model_fields
     lines = ["| Option | Default | Meaning |", "|---|---|---|"]
     for name, field in model.Options.model_fields.items():
         if name in common and field.default == common[name].default:
@@ -89,6 +119,8 @@ def options(model: type[Recommender]) -> str:
 
 def example(model: type[Recommender]) -> str:
     name, task = model.label(), model.task_name
+    if text_page := TEXT_PAGES.get(task):
+        return text_example(model, text_page.file)
     flags = name if ta.models.unique_name(model) == name else f"{name} --task {task}"
     split = "" if task == "ranking" else f'"{task}"'
     return (
@@ -99,6 +131,19 @@ def example(model: type[Recommender]) -> str:
         f"train, validation, test = events.split({split})\n"
         f"model = ta.models.{model.__name__}(train.schema)\nmodel.compile()\n"
         "model.fit(train.dataset(1024), validation_data=validation.dataset(1024), epochs=3)\n```"
+    )
+
+
+def text_example(model: type[Recommender], file: str) -> str:
+    name, has_pictures = model.label(), "sources" in model.Options.model_fields
+    flag, argument = (" --items regions.csv", ', items="regions.csv"') if has_pictures else ("", "")
+    return (
+        f"```sh\ntfattnrec train {file} --model {name}{flag} --out runs/{name}\n```\n\n"
+        "```python\nimport tfattnrec as ta\n\n"
+        f'events = ta.Events("{file}", task="{model.task_name}"{argument})\n'
+        "train, validation, test = events.split()\n"
+        f"model = ta.models.{model.__name__}(train.schema)\nmodel.compile()\n"
+        "model.fit(train.dataset(128), validation_data=validation.dataset(128), epochs=3)\n```"
     )
 
 

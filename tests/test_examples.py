@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tfattnrec.testing import synthetic_posts, synthetic_regions, synthetic_reviews
+
 REPOSITORY = Path(__file__).parents[1]
 
 
@@ -23,6 +25,8 @@ REPOSITORY = Path(__file__).parents[1]
                 "retraining",
                 "explanations",
                 "comparing",
+                "text",
+                "models/co-attention-hashtag",
                 "models/sli-rec",
                 "models/acf",
             )
@@ -32,6 +36,14 @@ REPOSITORY = Path(__file__).parents[1]
 def test_a_page(page, log, tmp_path, python):
     clicks = log[:2400].rename(columns={"label": "clicked"})
     clicks.to_csv(tmp_path / "clicks.csv", index=False)
+    posts = synthetic_posts(600)
+    tables = {
+        "reviews": synthetic_reviews(600),
+        "posts": posts,
+        "regions": synthetic_regions(posts),
+    }
+    for name, table in (tables | {"texts": posts.assign(domain=["dvd", "kitchen"] * 300)}).items():
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
     blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)
     assert blocks
     result = python("-c", "\n".join(blocks), cwd=tmp_path)

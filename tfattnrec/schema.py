@@ -14,7 +14,7 @@ PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
 
 Scope = Literal["user", "item", "context", "candidate", "history", "outcome"]
 """What a feature describes: the user or the item (both fixed, so looked up in a catalogue), the
-request, one candidate in one request, a past event, or what came of an event and is in no request."""
+request, one candidate in one request, a past event, or an event's outcome, which no request has."""
 
 EVENT_SCOPES: tuple[Scope, ...] = ("context", "candidate", "history", "outcome")
 

@@ -116,7 +116,8 @@ def fit(
         for column, path in config.vectors.items() if config.freeze_vectors or not earlier else ():
             model.use_vectors(column, path, config.freeze_vectors)
 
-    start, epochs, best_epoch = time.monotonic(), [], 0
+    start, best_epoch = time.monotonic(), 0
+    epochs: list[dict[str, Any]] = []
     for samples in model.stages(training):
         history, best = _fit_stage(model, config, samples, validation)
         best_epoch = len(epochs) + best

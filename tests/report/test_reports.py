@@ -1,6 +1,7 @@
 """The reports, as a real browser shows them."""
 
 import dataclasses
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -193,6 +194,26 @@ def test_negative_weights_get_a_word_on_their_sign(show):
     assert "sign round" not in text(show(run_report(run)), "#examples")
     run.examples["explained"][0]["events"][0]["attention"] = -0.4
     assert "sign round" in text(show(run_report(run)), "#examples")
+
+
+def words(weights):
+    texts = itertools.cycle([*MARKUP, "W" * 300, "峰"])
+    return [{"word": next(texts), "attention": x, "effect": x - 0.2} for x in weights]
+
+
+def test_highlighted_text_stays_text_and_is_darker_where_attention_is(show):
+    weights = [0.1, 0.5, *[0.05] * 8]
+    post = {"label": MARKUP[0], "score": 0.4, "truth": MARKUP[1], "words": words(weights)}
+    review = {"rating": 4.0, "attention": 1.0, "effect": 0.1, "words": words(weights)}
+    rating = {"item": MARKUP[0], "score": 4.2, "truth": 5.0, "user_reviews": [review]}
+    for example in (post, rating | {"item_reviews": []}):
+        page = show(run_report(dataclasses.replace(bare(), examples={"texts": [example]})))
+        marks = page.locator("#texts mark")
+        assert marks.all_text_contents() == [each["word"] for each in words(weights)]
+        opacities = [int(mark.get_attribute("style")[-2:], 16) for mark in marks.all()]
+        assert opacities[1] > opacities[0] > opacities[2] == 0
+        page.set_viewport_size({"width": 360, "height": 900})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_a_run_stored_before_reports_existed_gets_one(show):

@@ -27,7 +27,8 @@ _OPTIONS = [
     click.option(
         "--label",
         metavar="COLUMN",
-        help='A 0/1 column, a rule such as "rating>=4", or none. For a text model, the column of ratings, tags or classes.  [default: label, rating or tags]',
+        help='A 0/1 column, a rule such as "rating>=4", or none. For a text model, the column '
+        "of ratings, tags or classes.  [default: label, rating or tags]",
     ),
     click.option(
         "--slot", metavar="COLUMN", help="An impression's place on its page, for dstn's context."

@@ -23,7 +23,7 @@ class LeftOut(Frozen):
     def describe(self) -> list[str]:
         reasons = {
             "have no tags": self.untagged,
-            "repeat a text of an earlier part, so testing on them would reward memory": self.reposts,
+            "repeat a text of an earlier part, so a test would reward memory": self.reposts,
         }
         return [
             f"Left out: {len(rows):,} rows that {why}." for why, rows in reasons.items() if rows

@@ -167,7 +167,7 @@ class Reweighting(SequenceLayer):
         attention: Any layer that takes a query and keys.
 
     Call arguments:
-        keys, key_mask, return_weights: As `attention` takes them. The output has the form of `keys`.
+        keys, key_mask, return_weights: As `attention` takes them. The output is like `keys`.
         query: [B, D]. A model that gives none learns one.
     """
 

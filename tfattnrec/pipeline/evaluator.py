@@ -171,14 +171,14 @@ def read_objections(evaluation: str, config: Config) -> list[str]:
         value = failure.metric_value.double_value.value
         if failure.metric_key.name == ABOVE_CHANCE:
             objections.append(
-                f"{opening} no better than {gate.to_beat}: on {overall['samples']:,} samples that is "
-                f"{value:.1f} standard errors above it, and {MIN_STANDARD_ERRORS} are needed."
+                f"{opening} no better than {gate.to_beat}: on {overall['samples']:,} samples that "
+                f"is {value:.1f} standard errors above it, and {MIN_STANDARD_ERRORS} are needed."
             )
         elif failure.metric_key.is_diff:
             allowed = f"{largest_drop:.1%} of that" if gate.drop == "relative" else largest_drop
             objections.append(
-                f"{opening} {abs(value):.4f} {'above' if value > 0 else 'below'} that of the model being served, and "
-                f"pipeline.max_{gate.setting}_drop allows {allowed}."
+                f"{opening} {abs(value):.4f} {'above' if value > 0 else 'below'} that of the model "
+                f"being served, and pipeline.max_{gate.setting}_drop allows {allowed}."
             )
         else:
             objections.append(f"{opening} below pipeline.min_{gate.setting}, which is {least}.")

@@ -28,9 +28,9 @@ def _by_slice(batch: dict[str, Any], keys: list[str]) -> Iterator[dict[str, Any]
     """The samples that share their slices go on together, as if they were one."""
     features = batch[tfma.FEATURES_KEY]
     slices = pd.DataFrame({key: np.ravel(features[key]) for key in keys})
-    for values, rows in slices.groupby(keys).indices.items():
+    for rows in slices.groupby(keys).indices.values():
         yield {
-            tfma.FEATURES_KEY: {k: np.array([v]) for k, v in zip(keys, values, strict=True)},
+            tfma.FEATURES_KEY: {key: np.array([slices[key][rows[0]]]) for key in keys},
             tfma.LABELS_KEY: np.ravel(features["label"])[rows],
             tfma.EXAMPLE_WEIGHTS_KEY: np.ravel(features["sample_weight"])[rows],
             tfma.PREDICTIONS_KEY: tf.nest.map_structure(

@@ -143,7 +143,7 @@ class _SumFigures(_Sum):
         self._figure = figure
 
     def sums(self, labels: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Samples, weights, the model's figures, and its gains on a constant, with their squares."""
+        """Samples, weights, the model's figures, its gains on a constant, and their squares."""
         own, trivial = outputs.T
         gains = weights * (trivial - own if lower_is_better(self._figure) else own - trivial)
         return np.array([len(own), weights.sum(), own @ weights, gains.sum(), gains @ gains])

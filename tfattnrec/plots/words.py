@@ -30,7 +30,8 @@ def words(explanation: Explanation, limit: int = 20) -> Plot:
     for place, key in enumerate(keys):
         axes = plot.add_subplot(1, len(keys), place + 1, label=key)
         axes.set(ylim=(len(rows) - 0.5, -0.5), xticks=[])
-        axes.set_yticks(*(([],) if place else (range(len(rows)), [label(n, 44) for n, _ in rows])))
+        names = [] if place else [label(name, 44) for name, _ in rows]
+        axes.set_yticks(range(len(names)), names)
         axes.tick_params(length=0, labelcolor=INK)
         axes.spines[:].set_visible(False)
         draw_bars(axes, [row[key] for _, row in rows], key)

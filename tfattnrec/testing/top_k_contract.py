@@ -16,8 +16,8 @@ class TopKContract(CandidateContract):
     def test_it_learns_each_users_taste(self, subject: Subject) -> None:
         """From ids alone. A user clicks a quarter of the items, and all are equally popular."""
         log = synthetic_log(events=60)
-        settings = {"split": "leave-one-out", "exclude_seen": False, "k": 15, "history_length": 10}
-        train, validation, test = Events(log, **settings).split(self.task)
+        events = Events(log, split="leave-one-out", exclude_seen=False, k=15, history_length=10)
+        train, validation, test = events.split(self.task)
         keras.utils.set_random_seed(0)
         model = type(subject.model)(train.schema)
         model.compile()

@@ -13,7 +13,7 @@ from tfattnrec.tasks.text import Document, RatingModel
 
 @register("deepclfm")
 class DeepCLFM(RatingModel):
-    """Attention over whole reviews, as a pretrained encoder gives them, crossed with the ids' vectors.
+    """Attention over whole reviews from a pretrained encoder, crossed with the ids' vectors.
 
     After Feng et al. (2020), of which we had a description and no equations. With each document's
     review vectors r, and the four fields t_user, t_item, p_user and q_item:
@@ -26,7 +26,8 @@ class DeepCLFM(RatingModel):
 
     Inputs:
         `--text-encoder sentence-transformers/all-MiniLM-L6-v2` encodes each training review once,
-        and the run keeps the vectors. The encoder needs the `text` extra, and is no part of the export.
+        and the run keeps the vectors. The encoder needs the `text` extra, and is no part of the
+        export.
 
     Weights:
         - `reviews` [B, 2R]: they add up to 1 in each document.
@@ -60,7 +61,8 @@ class DeepCLFM(RatingModel):
         self.network = MLP(options.hidden_units)
 
     def rate(self, user: Document, item: Document) -> tuple[tf.Tensor, dict[str, Any]]:
-        fields, attention = [], {}
+        fields: list[tf.Tensor] = []
+        attention = {}
         if self.options.fields != "ids":
             texts, attention["reviews"] = zip(self._text(0, user), self._text(1, item), strict=True)
             fields += texts

@@ -34,7 +34,7 @@ class ConvolutionalModel(RatingModel):
 
 @register("deepconn")
 class DeepCoNN(ConvolutionalModel):
-    """Two convolutional towers, over the user's reviews and the item's, and a factorisation machine.
+    """Convolutions over the user's reviews and the item's, and a factorisation machine.
 
     From Zheng et al., "Joint Deep Modeling of Users and Items Using Reviews for Recommendation"
     (WSDM 2017). With the words' vectors M of each document:

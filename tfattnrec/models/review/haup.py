@@ -28,7 +28,7 @@ class HAUP(RatingModel):
 
     Departures:
         - We chose all sizes, the loss, and the way that text and ids are joined.
-        - It is reported to do best where it may read the review of the very rating. Here it never does.
+        - It is reported to do best where it may read the rating's own review. Here it never does.
     """
 
     class Options(RatingModel.Options):

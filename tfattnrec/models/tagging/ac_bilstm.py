@@ -11,7 +11,7 @@ from tfattnrec.tasks.text import ClassificationModel, Encoded
 
 @register("ac-bilstm")
 class ACBiLSTM(ClassificationModel):
-    """A convolution, a Bi-LSTM and attention, trained on other domains and then on a few of your own texts.
+    """A convolution, a Bi-LSTM and attention, which learn from other domains and then from yours.
 
     After the AC-BiLSTM for sentiment across domains (2019), of which we had a description and no
     equations.

@@ -31,15 +31,15 @@ class CoAttentionHashtag(RecurrentModel):
 
     Inputs:
         A column `item_id` that names each post, and `--items` with a row for each
-        [region of its picture](../lists.md#pictures-and-videos). A request names a known post, or brings
-        `regions`.
+        [region of its picture](../lists.md#pictures-and-videos). A request names a known post,
+        or brings `regions`.
 
     Weights:
         - `words` [B, W] and `regions` [B, M], of the last block.
 
     Departures:
-        - We checked it against another implementation, not the paper. Its score is a sum of a term
-          for the query and one for the key, so a softmax cancels the query. We use the additive one.
+        - We checked it against another implementation, not the paper. Its score adds a term for
+          the query to one for the key, so a softmax cancels the query. We use the additive scorer.
         - We chose how blocks are stacked, and sizes for thousands of posts.
         - Training hides some whole pictures, so that the model can do without one.
     """

@@ -15,7 +15,7 @@ from tfattnrec.tasks.text import Encoded
 
 @register("temporal-hashtag-lstm")
 class TemporalHashtagLSTM(RecurrentModel):
-    """Attention over words and, in training, over the posts of a tag, so that wrong tags count less.
+    """Attention over words and, in training, over a tag's posts, so that wrong tags count less.
 
     After Ma et al. (2018), of which we had a description and no equations. A post is the additive
     pooling r of an LSTM's states. Training puts the posts that share a tag y into a bag:
@@ -33,7 +33,7 @@ class TemporalHashtagLSTM(RecurrentModel):
         - `words` [B, W]. `model.bag_weights(inputs, targets)` gives s as [B, C].
 
     Departures:
-        - We chose all sizes, the table D and the product. D has `periods` rows, and then starts over.
+        - We chose all sizes, the table D and the product. After `periods` weeks, D starts over.
         - A bag is the posts of one batch that have the tag, so each post is encoded once.
         - The description has a diagonal matrix between r and t_y. Here it is part of t_y.
         - We added the posts' own loss, weighted by 1 less `bag_share`, since bags alone leave the

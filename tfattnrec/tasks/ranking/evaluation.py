@@ -116,7 +116,7 @@ def beside_log_rows(predictions: pd.DataFrame, rows: pd.DataFrame, schema: Schem
         # The rest of an event's row describes its positive, not the negatives beside it.
         items = schema.items.id_array()[predictions["item"] - FIRST_ID]
         rows = rows[[name for name in (columns.user, columns.item, columns.time) if name]]
-        rows = rows.assign(**{columns.item: items})
+        rows = rows.assign(**{str(columns.item): items})
     elif columns.label == Label(column="label"):
         rows = rows.drop(columns="label")
     scores = predictions["score"].to_numpy(np.float32)

@@ -37,7 +37,7 @@ class Interface:
         self.text = model.schema.feature(TEXT)
 
     def checked(self, request: Tensors) -> Tensors:
-        """With absent inputs in their full shape. As a server may merge requests, a rule is of rows."""
+        """With absent inputs in full shape. A server may merge requests, so rules are of rows."""
         rows = tf.shape(request[next(iter(self.example))])[0]
         full, rules = {}, {f"A call may have at most {MAX_TEXTS} rows": rows <= MAX_TEXTS}
         for name, tensor in request.items():

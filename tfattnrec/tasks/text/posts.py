@@ -102,7 +102,7 @@ class TaggingModel(PostModel):
         """A tag that training never saw counts as missed."""
         hits = hits_of(targets, outputs, protocol.k[-1])
         tags = tf.reduce_sum(tf.cast(tf.not_equal(targets, PADDING), tf.float32), axis=1)
-        figures = {}
+        figures: Tensors = {}
         for k in protocol.k:
             found = tf.reduce_sum(hits[:, :k], axis=1)
             figures |= {f"precision@{k}": found / k, f"recall@{k}": found / tf.maximum(tags, 1)}
