@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -149,8 +150,8 @@ def join_values(values: Any) -> str:
 
 
 def join_texts(*cells: Any) -> str:
-    """The cells of several text columns, such as a title and a body, as one text."""
-    return "\n".join(filter(None, map(as_id, cells)))
+    """The cells of several text columns, such as a title and a body, as one text in NFC."""
+    return unicodedata.normalize("NFC", "\n".join(filter(None, map(as_id, cells))))
 
 
 def microseconds_per_unit(times: Any) -> np.ndarray:

@@ -71,6 +71,13 @@ def test_several_columns_make_one_text(posts):
     assert np.array_equal(first, second)
 
 
+def test_accents_are_the_same_however_they_are_stored(posts):
+    composed = posts.assign(text=posts["text"] + " café")
+    decomposed = composed.assign(text=composed["text"].str.normalize("NFD"))
+    first, second = (ta.Events(x, task="tagging").split()[0].schema for x in (composed, decomposed))
+    assert first.tables == second.tables
+
+
 def test_the_vocabulary_is_of_the_training_part(posts):
     late = posts.assign(text=posts["text"].mask(posts.index >= 480, "later " + posts["text"]))
     schema = ta.Events(late, task="tagging").split()[0].schema

@@ -197,7 +197,7 @@ def read_events(
             if feature.scope in EVENT_SCOPES:
                 absent = feature in optional and not table.find(feature.column)
                 given = pd.Series("", batch.index, object) if absent else column(feature.column)
-                if feature.further_columns:
+                if feature.kind == "text":
                     texts = (cells.code_text(column(name)) for name in feature.columns)
                     given = pd.Series(list(map(join_texts, *texts)), batch.index, object)
                 events[feature.key] = feature_column(given, feature)

@@ -30,7 +30,10 @@ def read_vectors(source: Vectors, ids: Sequence[str], lower: bool) -> tuple[np.n
                 vectors.append(_numbers(batch[found >= 0].iloc[:, 1:], name))
             places.append(found[found >= 0])
     if not places:
-        raise InputError(f"None of the vectors is for an id of the model, such as {ids[0]!r}.")
+        raise InputError(
+            f"None of the vectors is for an id of the model, such as {ids[0]!r}. A table has its "
+            "ids in the first column."
+        )
     distinct, firsts = np.unique(np.concatenate(places), return_index=True)
     return distinct, np.concatenate(vectors)[firsts]
 
@@ -40,7 +43,11 @@ def _batches(source: Vectors) -> Iterator[tuple[str, pd.DataFrame]]:
     if isinstance(source, Mapping):
         source = pd.DataFrame({"id": list(source), "vector": list(source.values())}, dtype=object)
     if isinstance(source, pd.DataFrame) or _WORD2VEC.isdisjoint(local_path(source).suffixes):
-        yield from ((t.name, batch) for t in open_tables(source, ()) for batch in t.batches())
+        yield from (
+            (table.name, batch.drop(columns="", errors="ignore"))
+            for table in open_tables(source, ())
+            for batch in table.batches()
+        )
         return
     lines = {"sep": " ", "header": None, "quoting": csv.QUOTE_NONE, "encoding": "utf-8-sig"}
     with reading(str(source)):

@@ -121,7 +121,8 @@ def best_labels(labels: np.ndarray, scores: np.ndarray) -> list[dict[str, Any]]:
 def _text(name: str, cell: Any) -> str:
     if not isinstance(cell, str | bytes) and hasattr(cell, "__iter__"):
         raise InputError(f"{name} must be one text, not a {type(cell).__name__}.")
-    return read_id(name, cell)[:MAX_TEXT_BYTES]
+    text = read_id(name, cell)
+    return text if name in ("user", "item") else join_texts(text[:MAX_TEXT_BYTES])
 
 
 def _lists(name: str, cells: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
