@@ -29,7 +29,7 @@ AUTO, LEAVE_ONE_OUT = "auto", "leave-one-out"
 PATH_KEYS = ("data", "validation", "test", "items", "users")
 """The settings that name tables."""
 LOCATION_KEYS = (*PATH_KEYS, "warm_start")
-"""Beside them, `vectors` holds paths. `Config.locations` has all."""
+"""`vectors` and `text_encoder` hold paths too. `Config.locations` has all."""
 TRAINING_KEYS = ("epochs", "patience", "batch_size", "learning_rate", "precision")
 """The settings that, like a model's options, change the model and leave its samples as they are."""
 
@@ -225,6 +225,8 @@ class Config(DataConfig):
         """Every path that is set, under the key that `updated` takes."""
         paths = {key: getattr(self, key) for key in LOCATION_KEYS}
         paths |= {f"vectors.{column}": path for column, path in self.vectors.items()}
+        if str(self.text_encoder).startswith(("/", "gs://")):  # Else it may be a name on the hub.
+            paths["text_encoder"] = self.text_encoder
         return {key: path for key, path in paths.items() if path}
 
     def updated(self, changes: Mapping[str, Any]) -> "Config":
@@ -254,7 +256,7 @@ class Config(DataConfig):
         """A copy that means the same from any working directory."""
         paths = self.locations
         if self.text_encoder and (start / local_path(self.text_encoder)).is_dir():
-            paths["text_encoder"] = self.text_encoder  # Else it is a name on the hub.
+            paths["text_encoder"] = self.text_encoder
         return self.updated({k: os.path.abspath(start / local_path(p)) for k, p in paths.items()})
 
     def to_yaml(self) -> str:

@@ -151,7 +151,8 @@ def join_values(values: Any) -> str:
 
 def join_texts(*cells: Any) -> str:
     """The cells of several text columns, such as a title and a body, as one text in NFC."""
-    return unicodedata.normalize("NFC", "\n".join(filter(None, map(as_id, cells))))
+    text = "\n".join(filter(None, map(as_id, cells)))
+    return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
 
 
 def microseconds_per_unit(times: Any) -> np.ndarray:

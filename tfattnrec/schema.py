@@ -193,6 +193,10 @@ class Reviews(Frozen):
     vectors: bytes = Field(b"", repr=False)
     """Float16, from a pretrained encoder."""
 
+    def vector_array(self) -> np.ndarray:
+        """[reviews, F], where F is 0 without an encoder."""
+        return np.frombuffer(self.vectors, "<f2").reshape(len(self.texts), -1)
+
 
 class Protocol(Frozen):
     """How lists of items are made and judged."""

@@ -14,6 +14,7 @@ from tfattnrec.data.samples import Samples
 from tfattnrec.events import Events
 from tfattnrec.folders import PathLike
 from tfattnrec.tasks import Recommender
+from tfattnrec.training import for_models
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class Setup:
 
     def split(self, models: Sequence[type[Recommender]]) -> tuple[Log, tuple[Samples, ...]]:
         """The log, and its parts for some models of one task."""
-        config = self.config
+        config = for_models(self.config, models)
         devices.strategy(config)  # Workers join before anything else uses TensorFlow.
         tables = {key: getattr(config, key) for key in PATH_KEYS} | dict(self.frames)
         settings = config.model_dump(include=set(DataConfig.model_fields))

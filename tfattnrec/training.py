@@ -25,6 +25,7 @@ from tfattnrec.optimizers import RowSparseAdam
 from tfattnrec.schema import EVENT_SCOPES, Schema
 from tfattnrec.tasks import Recommender
 from tfattnrec.tasks.recommender import NOT_FINITE
+from tfattnrec.tasks.text import RatingModel
 from tfattnrec.tasks.warm_start import continued
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,15 @@ def resolved(config: Config) -> Config:
     model = model_class(config)
     options = model.Options.parse(config.options).model_dump(mode="json")
     return config.updated({"task": model.task_name, "options": options})
+
+
+def for_models(config: Config, models: Sequence[type[Recommender]]) -> Config:
+    """Without a `text_encoder` that none of them reads, as encoding takes long."""
+    unread = not any(model.reads_encoded_text for model in models)
+    if config.text_encoder and unread and issubclass(models[0], RatingModel):
+        log.warning("%s reads no vectors of `text_encoder`, so none are made.", models[0].label())
+        return config.updated({"text_encoder": None})
+    return config
 
 
 def untrained(config: Config, schema: Schema) -> Recommender:

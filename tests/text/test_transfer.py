@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import tfattnrec as ta
 from tfattnrec import training
 from tfattnrec.backend import keras
+from tfattnrec.data.witnesses import share_events
 from tfattnrec.schema import FIRST_ID
 from tfattnrec.testing import synthetic_posts
 from tfattnrec.testing.checks import assert_differ, assert_same
@@ -142,6 +143,41 @@ def test_a_warm_start_keeps_words_and_tags_though_both_have_grown(tagger, posts)
     words = np.array([[FIRST_ID + schema.tables["text"].values.index("soup")] + [0] * 15])
     outputs = grown({"words": words})[0].numpy()
     assert schema.tables["target"].values[outputs.argmax()] == "food"
+
+
+def test_a_warm_start_keeps_the_reviews_of_users_who_have_been_quiet(rater, reviews):
+    later = reviews[:200].assign(
+        timestamp=reviews["timestamp"] + 10**7, user_id="other", text="New"
+    )
+    warm = ta.Estimator("aconn", epochs=1, text_length=12).fit(later, warm_start=rater)
+    before, after = (each.explain(user="u1", item="new")["user_reviews"] for each in (rater, warm))
+    assert (
+        [(x["item"], x["rating"]) for x in after]
+        == [(x["item"], x["rating"]) for x in before]
+        != []
+    )
+
+
+def test_empty_texts_do_not_look_like_shared_events(posts):
+    table = posts[["tags"]].assign(text=posts["text"].mask(posts.index % 5 == 0, ""))
+    witnesses = ta.Events(table, task="tagging").survey.witnesses
+    assert not share_events(witnesses.training, witnesses.test)
+
+
+def test_the_domains_may_come_in_files_of_their_own(posts):
+    source, target = posts[:400].assign(domain="old"), posts[400:]
+    held_out = {"validation": target[:100], "test": target[100:].assign(domain=["new", "old"] * 50)}
+    events = ta.Events(source, **held_out, task="classification", target_domain="new")
+    train, *_ = parts = events.split()
+    assert list(map(len, parts)) == [400, 100, 50]
+    assert "50 rows that are held out but not of the target domain" in events.survey.describe()
+    assert list(map(len, ta.models.ACBiLSTM(train.schema).stages(train))) == [400]
+
+
+def test_word_vectors_leave_the_topics_alone(posts):
+    schema = ta.Events(posts, task="tagging").split()[0].schema
+    model = ta.models.TopicalLSTM(schema, embedding_dim=2, topics=2)
+    assert not model.use_vectors("text", {"soup": [1, 2]}).topics.get_weights()[0].any()
 
 
 @pytest.mark.slow

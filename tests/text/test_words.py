@@ -1,5 +1,8 @@
 """From the files that users have to words and labels."""
 
+import csv
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,11 +57,48 @@ def tags_of(posts, **settings):
         lambda tags: " ".join(f"#{tag}" for tag in tags),
         lambda tags: "".join(f"<{tag}>" for tag in tags),
         lambda tags: "|".join(tags * 2),
+        "\uff0c".join,
+        json.dumps,
+        lambda tags: str(tuple(tags)),
+        lambda tags: "{" + ",".join(tags) + "}",
+        lambda tags: [f"#{tag}" for tag in tags],
     ],
 )
 def test_tags_as_people_write_them(posts, write):
     written = posts.assign(tags=posts["tags"].str.split("|").map(write))
     assert tags_of(written) == tags_of(posts)
+
+
+def test_a_tag_in_a_list_is_never_parted(posts):
+    tags = pd.Series([["Washington, D.C.", "c#"], ["(none)"]] * 300)
+    assert set(tags_of(posts.assign(tags=tags)).values) == {"Washington, D.C.", "c#", "(none)"}
+
+
+def test_untagged_and_anonymous_posts_leave_the_split_as_it_is(posts):
+    newest = posts.index >= 500
+    table = posts.assign(tags=posts["tags"].mask(newest, "NULL"), user_id=["u", ""] * 300)
+    assert ta.Events(table, task="tagging").survey.sizes == (400, 50, 50)
+
+
+def test_a_users_posts_of_one_day_may_be_in_two_parts(posts):
+    table = posts.assign(user_id="u", timestamp=posts["timestamp"] // 86_400 * 86_400)
+    assert len(ta.Events(table[:505], test=table[505:], task="tagging").split()[2]) == 95
+
+
+def test_a_long_text_is_read_and_a_quote_that_swallows_rows_is_not(posts, tmp_path):
+    table = posts[["text", "tags"]].copy()
+    table.loc[1, "text"] = "soup " * 40_000
+    table.to_csv(tmp_path / "long.csv", index=False)
+    assert sum(ta.Events(tmp_path / "long.csv", task="tagging").survey.sizes) == 600
+    table.loc[[1, 9], "text"] = ['"Never again', 'A 15" screen']
+    table.to_csv(tmp_path / "raw.tsv", sep="\t", index=False, quoting=csv.QUOTE_NONE)
+    with pytest.raises(ta.InputError, match="row 3: a cell opens with a quote"):
+        ta.Events(tmp_path / "raw.tsv", task="tagging")
+
+
+def test_a_model_of_clicks_refuses_the_settings_of_text(log):
+    with pytest.raises(ta.InputError, match="no use for `text`"):
+        ta.Events(log, text="category").split()
 
 
 def test_several_columns_make_one_text(posts):
@@ -90,7 +130,7 @@ def test_the_vocabulary_is_of_the_training_part(posts):
     [
         ("tagging", {}, {"text": "body"}, "no column 'body'. Name it with --text"),
         ("tagging", {}, {"text": "text,tags"}, "would give the answer away"),
-        ("tagging", {"tags": ""}, {}, "no text that has a label"),
+        ("tagging", {"tags": ""}, {}, "no rows with a label"),
         ("tagging", {}, {"features": ["label"]}, "no use for `features`"),
         ("tagging", {}, {"target_domain": "a"}, "no use for `target_domain`"),
         ("classification", {"label": None}, {}, "every row needs a label"),

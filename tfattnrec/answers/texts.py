@@ -12,6 +12,7 @@ from tfattnrec.data.log import is_missing
 from tfattnrec.data.tables import Source, Table, open_tables
 from tfattnrec.data.writing import with_columns
 from tfattnrec.errors import InputError
+from tfattnrec.protocol import join_texts
 from tfattnrec.schema import TARGET, TEXT
 from tfattnrec.serving.explanations import Explanation
 from tfattnrec.serving.text_explanations import text_explanation
@@ -84,7 +85,16 @@ class TextAnswers:
                 for role in names.keys() & self._columns.keys():
                     usual = [table.find(name) for name in self._columns[role] if name]
                     parts = parts.drop(columns=list(filter(None, usual)), errors="ignore")
-                    parts = parts.assign(**{role: batch[table.require(names[role])]})
+                    parts = parts.assign(**{role: _joined(table, batch, names[role], role)})
                 yield table, batch, parts
         if is_empty:
             raise InputError(f"{tables[0].name} has no rows to score.")
+
+
+def _joined(table: Table, batch: pd.DataFrame, name: str, role: str) -> Any:
+    """A text may be in several columns."""
+    if role != TEXT:
+        return batch[table.require(name)]
+    with cells.cells_of(table.name):
+        texts = [cells.code_text(batch[table.require(each)]) for each in name.split(",")]
+    return list(map(join_texts, *texts))

@@ -88,7 +88,7 @@ def train(out: str, overwrite: bool, **flags: Any) -> None:
 @click.option("--session", metavar="COLUMN", help="Stands in for the user.")
 @click.option("--label", metavar="COLUMN", help="[default: as in training]")
 @click.option("--slot", metavar="COLUMN", help="[default: as in training]")
-@click.option("--text", metavar="COLUMN", help="[default: as in training]")
+@click.option("--text", metavar="A,B", help="[default: as in training]")
 def predict(run: str, data: str, history: str | None, **columns: str | None) -> None:
     """Print the rows of DATA with a score each, as CSV.
 

@@ -1,5 +1,6 @@
 """Reading a column by its role: as ids, labels, numbers, lists or vectors."""
 
+import json
 import operator
 import re
 from collections.abc import Callable, Hashable, Iterator
@@ -33,6 +34,7 @@ LISTS = (list, tuple, set, np.ndarray)
 QUOTED_LIST = r"""\[['"]"""
 """How a list of strings begins when pandas writes it to CSV."""
 
+_HASHES, _BETWEEN_TAGS = "#\uff03", f"{SEPARATOR},;\uff0c\uff1b\u3001"
 _MAY_CHANGE_AS_ID = r"^[^!-~]|[^!-~]$|\.0$"
 # 1,234 is left out: its comma may as well group thousands.
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d{1,2}|\d{4,})$|^([+-]?0),(\d{3})$"
@@ -246,10 +248,19 @@ def _as_values(cell: Any) -> str:
 
 
 def _as_tags(cell: Any) -> str:
-    """Also from `a, b`, `a; b`, `#a #b` and `<a><b>`. Each tag counts once."""
-    text = _as_values(cell)
-    marks = {"#": "#", "<": "<>"}.get(text[:1], "")
-    return join_values(dict.fromkeys(map(as_id, re.split(f"[{SEPARATOR},;{marks}]", text))))
+    """From a list, a printed one, or `a, b`, `#a #b` and `<a><b>`. Each counts once."""
+    if not isinstance(cell, str):
+        tags = join_values(cell).split(SEPARATOR)
+    elif listed := re.fullmatch(r"""\s*(?:[\[{]|\((?=['"]))(.*)[\]})]\s*""", cell, re.DOTALL):
+        tags = _as_values(f"[{listed[1]}]").split(SEPARATOR)
+        with suppress(ValueError, TypeError):  # JSON may escape its letters.
+            tags = join_values(json.loads(f"[{listed[1]}]")).split(SEPARATOR)
+    else:
+        marks = {"#": _HASHES, "\uff03": _HASHES, "<": "<>"}.get(cell.strip()[:1], "")
+        tags = (
+            [] if cell.strip() in ("NULL", "\\N") else re.split(f"[{_BETWEEN_TAGS}{marks}]", cell)
+        )
+    return join_values(dict.fromkeys(as_id(tag.strip().lstrip(_HASHES)) for tag in tags))
 
 
 def _as_vector(cell: Any) -> np.ndarray:

@@ -18,7 +18,7 @@ from tfattnrec.data.text_roles import Target, text_features
 from tfattnrec.data.times import read_times
 from tfattnrec.errors import InputError
 from tfattnrec.protocol import join_texts
-from tfattnrec.schema import DOMAIN, EVENT_SCOPES, TARGET, Columns, Feature, Scope
+from tfattnrec.schema import DOMAIN, EVENT_SCOPES, TARGET, TEXT, Columns, Feature, Scope
 
 PARTS = ("train", "validation", "test")
 UNASSIGNED = -1
@@ -84,7 +84,7 @@ class Log:
             for scope, source in sides.items()
             if source is not None
         }
-        of_texts = text_features(tables, config, target) if target else []
+        of_texts = text_features(tables, shards, config, target) if target else []
         config = config.model_copy(update={"label": None}) if target else config
         has_items = items is not None or not (target and target.is_of_posts)
         with_older = tables + [table for table, _, _ in older]
@@ -119,7 +119,7 @@ class Log:
     ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """One table, or one of its `stretches`, in batches: each as it was given and as events."""
         table, columns = stretch or self.tables[number], self.columns
-        optional: Sequence[Feature] = ()
+        optional: Sequence[Feature] = [f for f in self.features if f.role == DOMAIN]
         if self.parts[number] == BEFORE_WINDOW:
             columns, optional = columns.model_copy(update={"weight": None}), self.features
         used = [columns.time, columns.slot, columns.weight, columns.label and columns.label.column]
@@ -128,11 +128,23 @@ class Log:
             name for name in used if isinstance(name, str) and table.find(name)
         ):
             events = read_events(table, batch, columns, self.features, optional)
-            parts = np.full(len(events), self.parts[number], np.int8)
-            if columns.target_domain:
-                of_source = 0 if self.parts[number] == UNASSIGNED else LEFT_OUT
-                parts[events[DOMAIN] != columns.target_domain] = of_source
+            parts = self._parts_of(events, self.parts[number])
             yield batch, events.assign(row=events["row"] + number * ROWS_PER_TABLE, part=parts)
+
+    @property
+    def posts(self) -> Feature | None:
+        """Their text, if the rows are posts."""
+        return _text_of_posts(self.features)
+
+    def _parts_of(self, events: pd.DataFrame, of_table: int) -> np.ndarray:
+        """A source domain is only trained on, and a post without tags is no sample."""
+        parts = np.full(len(events), of_table, np.int8)
+        is_cut = not {1, 2} <= set(self.parts)
+        if (domain := self.columns.target_domain) and (is_cut or of_table != UNASSIGNED):
+            parts[~is_of_domain(events, domain)] = 0 if of_table == UNASSIGNED else LEFT_OUT
+        if self.posts:
+            parts[events[TARGET] == ""] = LEFT_OUT
+        return parts
 
     def original_rows(self, rows: np.ndarray) -> Iterator[pd.DataFrame]:
         """The given sorted rows as the user wrote them, in batches, under the first table's names.
@@ -147,6 +159,14 @@ class Log:
             start, stop = np.searchsorted(rows, np.array([number, number + 1]) * ROWS_PER_TABLE)
             for batch in self.tables[number].rows(rows[start:stop] % ROWS_PER_TABLE):
                 yield batch.set_axis(names[number], axis=1).reindex(columns=every_name)
+
+
+def is_of_domain(events: pd.DataFrame, target_domain: str) -> pd.Series:
+    return events[DOMAIN].isin([target_domain, ""])
+
+
+def _text_of_posts(features: Sequence[Feature]) -> Feature | None:
+    return next((f for f in features if f.role == TEXT and f.scope == "context"), None)
 
 
 def _distinct_names(names: Sequence[str], like: Sequence[str]) -> list[str]:
@@ -175,10 +195,12 @@ def read_events(
     def column(name: str) -> pd.Series:
         return batch[table.require(name)]
 
+    # No model reads a post's author, who may be unknown.
+    code_users = cells.code_text if _text_of_posts(features) else cells.code_ids
     with cells.cells_of(table.name):
         events = {
             "row": batch.index.to_numpy(np.int64),
-            "user": cells.code_ids(column(columns.user)) if columns.user else "",
+            "user": code_users(column(columns.user)) if columns.user else "",
             "item": cells.code_ids(column(columns.item)) if columns.item else "",
             "time": read_times(column(columns.time), columns.clock)
             if columns.time

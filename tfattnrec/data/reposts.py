@@ -15,19 +15,18 @@ FOR_PLACING = ["group", "row", "item", "time", "part"]
 
 
 class LeftOut(Frozen):
-    """Rows of the log."""
-
-    untagged: tuple[int, ...] = ()
+    untagged: int = 0
+    of_source: int = 0
     reposts: tuple[int, ...] = ()
+    """Their rows, as only the whole log tells them."""
 
     def describe(self) -> list[str]:
         reasons = {
             "have no tags": self.untagged,
-            "repeat a text of an earlier part, so a test would reward memory": self.reposts,
+            "are held out but not of the target domain": self.of_source,
+            "repeat a text of an earlier part, so a test would reward memory": len(self.reposts),
         }
-        return [
-            f"Left out: {len(rows):,} rows that {why}." for why, rows in reasons.items() if rows
-        ]
+        return [f"Left out: {rows:,} rows that {why}." for why, rows in reasons.items() if rows]
 
 
 class Posts:
@@ -46,17 +45,18 @@ class Posts:
         self, place: Callable[[pd.DataFrame], pd.DataFrame]
     ) -> tuple[LeftOut, tuple[int, ...]]:
         """What is left out, and the sizes of the parts without it."""
-        posts = place(pd.concat(self._batches, ignore_index=True))
-        posts = posts[posts["part"] >= 0]
-        untagged, posts = posts[posts["untagged"]], posts[~posts["untagged"]]
-        repeats = (posts["part"] > posts.groupby("key")["part"].transform("min")) & (
-            posts["key"] != 0
-        )
+        every = place(pd.concat(self._batches, ignore_index=True))
+        posts, untagged = every[every["part"] >= 0], int(every["untagged"].sum())
+        first_parts = posts.groupby("key")["part"].transform("min")
+        repeats = (posts["part"] > first_parts) & (posts["key"] != 0)
         sizes = np.bincount(posts.loc[~repeats, "part"], minlength=len(PARTS))
         if not sizes.all():
             raise InputError(
-                f"The {PARTS[sizes.argmin()]} part has no text that has a label and is not in an "
-                "earlier part too."
+                f"Every text of the {PARTS[sizes.argmin()]} part is in an earlier one."
             )
-        left_out = LeftOut(untagged=tuple(untagged["row"]), reposts=tuple(posts["row"][repeats]))
+        left_out = LeftOut(
+            untagged=untagged,
+            of_source=len(every) - len(posts) - untagged,
+            reposts=tuple(posts["row"][repeats]),
+        )
         return left_out, tuple(sizes.tolist())

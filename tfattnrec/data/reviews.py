@@ -16,13 +16,11 @@ MAX_WORDS = 2**26
 
 
 def find_reviews(schema: Schema, chunks: Iterable[pd.DataFrame], config: DataConfig) -> Reviews:
-    """The newest of each, and one to spare for the review that a sample must not see."""
     columns = ["time", "user", "item", TEXT, TARGET]
     texts = dict.fromkeys(["user", "item", TEXT], object)
     events = pd.concat(each.loc[each["is_target"], columns].astype(texts) for each in chunks)
     written = events[events[TEXT] != ""].sort_values(columns, ascending=False)
-    ranks = [written.groupby(owner).cumcount().to_numpy() for owner in ("user", "item")]
-    kept, text = written[np.minimum(*ranks) <= config.reviews], schema.feature(TEXT)
+    kept, text = _newest(written, config.reviews), schema.feature(TEXT)
     if kept.empty:
         raise InputError(f"Column {text.column!r} is empty in every training row.")
     if len(kept) * text.words > MAX_WORDS:
@@ -50,3 +48,36 @@ def find_reviews(schema: Schema, chunks: Iterable[pd.DataFrame], config: DataCon
         ratings=tuple(kept[TARGET].tolist()),
         vectors=vectors,
     )
+
+
+def joined_reviews(schema: Schema, earlier: Schema) -> Reviews | None:
+    """Those of `schema`, whose catalogues have the earlier ids too, and then the earlier ones."""
+    own, old = schema.reviews, earlier.reviews
+    if own is None or old is None:
+        return own
+    older = {
+        side: FIRST_ID
+        + pd.Index(schema.catalogue(side).id_array()).get_indexer(
+            earlier.catalogue(side).id_array()[np.subtract(rows, FIRST_ID)]
+        )
+        for side, rows in (("user", old.users), ("item", old.items))
+    }
+    both = pd.DataFrame(
+        {"user": [*own.users, *older["user"]], "item": [*own.items, *older["item"]]}
+    )
+    both = both.assign(text=own.texts + old.texts, rating=own.ratings + old.ratings)
+    is_new = both.index < len(own.texts)
+    kept = _newest(both[is_new | ~both.duplicated(["user", "item"])], own.per_document)
+    ours, theirs = own.vector_array(), old.vector_array()
+    if theirs.shape[1] != ours.shape[1]:  # A review without a vector is read by its words.
+        theirs = np.zeros((len(theirs), ours.shape[1]), ours.dtype)
+    changes = {f"{name}s": tuple(column.tolist()) for name, column in kept.items()}
+    return own.model_copy(
+        update=changes | {"vectors": np.vstack([ours, theirs])[kept.index].tobytes()}
+    )
+
+
+def _newest(reviews: pd.DataFrame, per_document: int) -> pd.DataFrame:
+    """Of each user and each item, with one to spare for the review that a sample must not see."""
+    ranks = [reviews.groupby(owner).cumcount().to_numpy() for owner in ("user", "item")]
+    return reviews[np.minimum(*ranks) <= per_document]

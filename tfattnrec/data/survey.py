@@ -29,7 +29,7 @@ from tfattnrec.data.tallies import ByGroup, Tally, find
 from tfattnrec.data.threads import one_ahead
 from tfattnrec.data.witnesses import WITNESSES, EventKeys, LowestKeys, by_part
 from tfattnrec.errors import InputError
-from tfattnrec.schema import TEXT, Catalogue, Columns, Feature, Frozen, Scope, Witnesses
+from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope, Witnesses
 
 
 class Survey(Frozen):
@@ -87,7 +87,7 @@ class Survey(Frozen):
         order = order + leave_one_out.offsets(events, group, self.cuts)
         by_cutoffs = np.searchsorted(self.cutoffs, order, side="right")
         parts = np.where(events["part"] == UNASSIGNED, by_cutoffs, events["part"]).astype(np.int8)
-        parts[events["row"].isin(self.left_out.untagged + self.left_out.reposts)] = LEFT_OUT
+        parts[events["row"].isin(self.left_out.reposts)] = LEFT_OUT
         return events.assign(
             clicks_only=self.columns.label is None,
             part=parts,
@@ -130,7 +130,7 @@ def survey(
     seed = None if log.has_window else config.seed
     spans = SpanTotals(log.spans)
     keys_of, lowest = EventKeys(log), LowestKeys(WITNESSES)
-    posts = next((Posts(f) for f in log.features if f.role == TEXT and f.scope == "context"), None)
+    posts = Posts(log.posts) if log.posts else None
     held_out_first = sorted(range(len(log.tables)), key=lambda number: -log.parts[number])
     batches = ((number, *each) for number in held_out_first for each in log.read(number))
     for number, batch, events in one_ahead(batches):
@@ -139,17 +139,17 @@ def survey(
             builder.add(table, batch, events[scope].array, older=log.parts[number] == BEFORE_WINDOW)
         group = grouped(events, log.columns)["group"].to_numpy()
         if span := log.span_of[number]:
-            spans.add(span, events)
+            spans.add(span, events[events["part"] != LEFT_OUT] if posts else events)
         keep(events)
         if log.parts[number] == BEFORE_WINDOW:
             continue
         if log.columns.positional:
             sessions = sessions.with_new(group, events["row"].to_numpy())
-        elif log.columns.has_history and max(log.parts) > 0:
+        elif log.columns.has_history and max(log.parts) > 0 and not posts:
             overlap.add(table.name, log.parts[number], events, group)
         order = _orders(events, group, log.columns, sessions, seed)
         order = order + leave_one_out.offsets(events, group, cuts)
-        # A source domain's rows have their part already, and no say in the cut-offs.
+        # Rows that have a part already have no say in the cut-offs.
         if (own := events["part"].to_numpy() == log.parts[number]).any():
             moments[log.parts[number]].add(order[own], events["label"].to_numpy()[own])
         if posts:
@@ -160,7 +160,7 @@ def survey(
     for number, part in enumerate(log.parts):
         if part not in (*moments, BEFORE_WINDOW):
             domain = log.columns.target_domain
-            which = f" of the domain {domain!r}" if domain else ""
+            which = f" of the domain {domain!r}" if domain else " with a label" * bool(posts)
             raise InputError(f"{log.tables[number].name} has a header but no rows{which}.")
     catalogues = {scope: builder.build() for scope, builder in builders.items()}
 

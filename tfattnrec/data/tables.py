@@ -5,6 +5,7 @@ import csv
 import glob
 import io
 import itertools
+import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,7 +29,7 @@ TEXT_BATCH_BYTES = 2**25
 PICKED_ROWS = 25_000
 """Picked rows become Python's strings, which take several times the memory of Arrow's."""
 SEPARATORS = ",\t;|"
-HEADER_SEARCH_ROWS = 30
+HEADER_SEARCH_ROWS, HEADER_WIDTH = 30, 100_000
 
 _ARROW_TEXT = {pa.string(): pd.StringDtype("pyarrow")}.get
 
@@ -135,7 +136,7 @@ class TextTable(Table):
     def __init__(self, path: Path, wanted: Iterable[str]) -> None:
         self.name = str(path)
         with self._open() as text:
-            lines = list(itertools.islice(text, HEADER_SEARCH_ROWS))
+            lines = [line[:HEADER_WIDTH] for line in itertools.islice(text, HEADER_SEARCH_ROWS)]
             if not "".join(lines).strip():
                 raise InputError(f"{self.name} is empty.")
             self._header_row, self._separator, self.columns = _find_header(lines, wanted)
@@ -187,7 +188,17 @@ class TextTable(Table):
             )
             for batch in reader:
                 batch = _numbered(batch, self.columns, batch.index[0] + self._header_row)
+                self._check_quotes(batch)
                 yield batch.loc[first_row:]
+
+    def _check_quotes(self, batch: pd.DataFrame) -> None:
+        """Many tab files quote nothing, so a text that opens with a quote swallows later rows."""
+        for _, cells in batch.items() if self._separator == "\t" else ():
+            if (swallows := cells.str.contains(r"\t.*\n|\n.*\t", na=False)).any():
+                raise InputError(
+                    f"{self.name}, row {swallows.idxmax()}: a cell opens with a quote and runs on "
+                    "over what look like further rows. Save the file as CSV or Parquet."
+                )
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
@@ -199,6 +210,8 @@ def open_tables(source: Source, wanted: Sequence[str]) -> list[Table]:
     """The tables in a DataFrame, a file, a folder or a glob. `wanted` helps to find headers."""
     if isinstance(source, pd.DataFrame):
         return [FrameTable(source)]
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Expected a DataFrame or a path, not a {type(source).__name__}.")
     return [
         ParquetTable(path)
         if path.suffix.lower() in (".parquet", ".pq")

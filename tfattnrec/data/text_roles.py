@@ -28,9 +28,13 @@ class Target(NamedTuple):
         return self.column if config.label in (AUTO, None) else str(config.label)
 
 
-def text_features(tables: Sequence[Table], config: DataConfig, target: Target) -> list[Feature]:
-    def required(name: str, flag: str) -> str:
-        for table in tables:
+def text_features(
+    tables: Sequence[Table], shards: Sequence[Table], config: DataConfig, target: Target
+) -> list[Feature]:
+    """`shards` are those of DATA. A held-out table without a domain is of the target domain."""
+
+    def required(name: str, flag: str, of: Sequence[Table] = tables) -> str:
+        for table in of:
             if not table.find(name):
                 raise InputError(
                     f"{table.name} has no column {name!r}. Name it with --{flag}. "
@@ -58,7 +62,7 @@ def text_features(tables: Sequence[Table], config: DataConfig, target: Target) -
     ]
     domain = tables[0].find(DOMAIN) if config.domain == AUTO else config.domain
     if target.kind == "categorical" and (domain or config.target_domain):
-        column = required(domain or DOMAIN, "domain")
+        column = required(domain or DOMAIN, "domain", shards)
         if _has_source(tables, column, config.target_domain):
             features.append(
                 Feature(role=DOMAIN, column=column, scope="outcome", kind="categorical")
@@ -69,6 +73,9 @@ def text_features(tables: Sequence[Table], config: DataConfig, target: Target) -
 def _has_source(tables: Sequence[Table], column: str, target: str | None) -> bool:
     domains: set[str] = set()
     for table in tables:
+        if not table.find(column):
+            domains.update([target] if target else [])
+            continue
         with cells.cells_of(table.name):
             for batch in table.only([column]):
                 domains.update(cells.code_ids(batch[table.require(column)]).categories)

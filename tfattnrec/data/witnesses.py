@@ -26,7 +26,7 @@ class EventKeys:
 
     def __call__(self, events: pd.DataFrame) -> np.ndarray:
         ids = [hash_text(events[name]) for name in ("user", "item", *self._texts)]
-        if self._has_clock or self._texts:
+        if self._has_clock:
             return mix(*ids, events["time"].to_numpy())
         # Without a clock, different events can look alike. A table is known by how it begins.
         tables, rows = np.divmod(events["row"].to_numpy(), ROWS_PER_TABLE)

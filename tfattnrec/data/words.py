@@ -14,15 +14,17 @@ _LETTER = rf"(?:[^\PL{_UNSPACED}]|[\pN\pM])"
 _WORD = rf"(?:[{_UNSPACED}\p{{So}}]\pM*|{_LETTER}+(?:['\x{{2019}}]{_LETTER}+)*)"
 _GAP = r"[^\pL\pN\pM\p{So}]"
 _SENTENCE_END = r"""(?s).*(?:[.!?]["')\x{201d}]*\s|[\n\x{3002}\x{ff01}\x{ff1f}]).*"""
-_HASH = r"#\x{ff03}"
-_IN_TAG = r"[-_\pL\pN\pM]"
-# Weibo closes a tag with a second mark, and the text goes on. But a few characters after that
-# mark may as well be the next tag, so they go too.
+_HASH, _IN_TAG = r"[#\x{ff03}]", r"[-_\pL\pN\pM]"
+_IN_CLOSED_TAG = r"[^#\x{ff03}\s\x{3002}\x{ff0c}\x{ff01}\x{ff1f}]"
+# Weibo closes a tag with a second mark, and the text goes on. A group is text that stays.
 _HASHTAG = "|".join(
     [
-        rf"(?:[{_HASH}]{_IN_TAG}{{1,8}})+(?:\s|$)",
-        rf"[{_HASH}][^{_HASH}\s]*[{_UNSPACED}][^{_HASH}\s]*[{_HASH}]",
-        rf"(?:[{_HASH}]{_IN_TAG}+)+",
+        rf"{_HASH}{_IN_TAG}+(?: {_IN_TAG}+){{1,3}}{_HASH}([\s{_UNSPACED}]|$)",
+        # A few characters after a second mark may as well be the next tag.
+        rf"(?:{_HASH}{_IN_TAG}{{1,8}})+(?:\s|$)",
+        rf"{_HASH}{_IN_CLOSED_TAG}*[{_UNSPACED}]{_IN_CLOSED_TAG}*{_HASH}",
+        rf"{_HASH}{_IN_CLOSED_TAG}+{_HASH}([{_UNSPACED}])",
+        rf"(?:{_HASH}{_IN_TAG}+(?:[.'\x{{2019}}]{_IN_TAG}+)*)+",
     ]
 )
 _REPOST_MARK = r"^rt @\w+:?"
@@ -83,4 +85,5 @@ def as_tensor(texts: Sequence[str]) -> tf.Tensor:
 def _cleaned(texts: tf.Tensor, hashtags: bool) -> tf.Tensor:
     texts = tf.strings.substr(texts, 0, MAX_TEXT_BYTES)
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", replacement_char=ord(" "))
-    return tf.strings.regex_replace(texts, _CUT if hashtags else f"{_CUT}|{_HASHTAG}", " ")
+    texts = tf.strings.regex_replace(texts, _CUT, " ")
+    return texts if hashtags else tf.strings.regex_replace(texts, _HASHTAG, r" \1\2")

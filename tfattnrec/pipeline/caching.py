@@ -12,7 +12,7 @@ from tfx.orchestration.portable import base_driver, data_types
 from tfx.proto.orchestration import driver_output_pb2
 
 from tfattnrec import runs
-from tfattnrec.config import Config
+from tfattnrec.config import LOCATION_KEYS, Config
 from tfattnrec.data.tables import find_files
 from tfattnrec.pipeline.locations import mounted
 from tfattnrec.training import model_class
@@ -54,9 +54,10 @@ def package_digest() -> str:
 def training_digest(config: Config) -> str:
     """Of the file that the model's class is in, and of the weights that it is to start from."""
     weights = mounted(config.warm_start).glob(f"{runs.WEIGHTS}.index") if config.warm_start else ()
-    vectors = [file for path in config.vectors.values() for file in find_files(mounted(path))]
+    pretrained = (path for key, path in config.locations.items() if key not in LOCATION_KEYS)
+    files = [file for path in pretrained for file in find_files(mounted(path))]
     with suppress(TypeError, OSError):
-        return digest(Path(inspect.getfile(model_class(config))), *weights, *vectors)
+        return digest(Path(inspect.getfile(model_class(config))), *weights, *files)
     return uuid.uuid4().hex  # A class that was typed at a prompt has no file.
 
 

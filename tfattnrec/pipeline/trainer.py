@@ -30,8 +30,8 @@ def run_fn(args: tfx.components.FnArgs) -> None:
     config = Config.model_validate_json(args.custom_config["config"])
     devices.strategy(config)  # Workers join before anything else uses TensorFlow.
     examples = mounted(args.train_files[0]).parents[1]
-    parts = read_parts(examples, args.transform_graph_path, config)
-    at_hand = config.updated({"vectors": {k: mounted(x) for k, x in config.vectors.items()}})
+    at_hand = config.updated({key: mounted(path) for key, path in config.locations.items()})
+    parts = read_parts(examples, args.transform_graph_path, at_hand)
     trained = training.train(at_hand, parts, _earlier_model(args.base_model, config))
     export, run_folder = mounted(args.serving_model_dir), mounted(args.model_run_dir)
     export.mkdir(parents=True, exist_ok=True)  # TFX looks for it on every worker.
@@ -61,7 +61,8 @@ def read_parts(examples: Path, transform_graph: str, config: Config) -> list[Sam
     survey = Survey.model_validate_json((examples / SURVEY_FILE).read_bytes())
     files = [sorted(map(str, (examples / f"Split-{part}").glob("*.gz"))) for part in PARTS]
     record = next(tf.data.TFRecordDataset(files[0], "GZIP").as_numpy_iterator())
-    task = get_task(training.model_class(config).task_name)
+    model = training.model_class(config)
+    task, config = get_task(model.task_name), training.for_models(config, [model])
     statistics = read_statistics(transform_graph, survey.features, record)
     streams = [partial(read_blocks, names, survey.features) for names in files]
     schema = task.fit_schema(survey, statistics, streams[0], config)

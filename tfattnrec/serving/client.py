@@ -268,13 +268,13 @@ class Client:
     def _predict(
         self, frame: pd.DataFrame, batch_size: int, deadline: float
     ) -> tuple[list[Any], TextRequests | None]:
-        if not len(frame):
-            return [], None
         # Such a request names every input, so it must know of a new version.
         served = self._describe(deadline, afresh=True)
         if texts := served.texts:
             ask = partial(self._ask, "serving_default", deadline=deadline)
-            return texts.predicted(frame, batch_size, ask), texts
+            return texts.predicted(frame, batch_size, ask) if len(frame) else [], texts
+        if not len(frame):
+            return [], None
         requests, rows = Requests(self.model, lambda _: served.inputs["rank"], served.kind_of), []
         for label, parts in zip(frame.index, Frames(served.manifest).rows(frame), strict=True):
             try:

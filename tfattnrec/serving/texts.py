@@ -53,7 +53,8 @@ class TextRequests:
 
     def explain(self, label: Any = None, history: Iterable[Any] = (), **parts: Any) -> Arrays:
         if len(list(history)):
-            raise InputError(f"{self._model} reads text, and no history. Leave that out.")
+            wanted = " and ".join(f"{name}=" for name in self._required)
+            raise InputError(f"{self._model} reads no history. Give it {wanted} instead.")
         given = {name: part for name, part in parts.items() if part is not None}
         is_post = "text" in self._specs
         for name in (given.keys() - self._parts) | ({"label"} if label and not is_post else set()):

@@ -43,8 +43,8 @@ def assign_vectors(model: Any, column: str, source: Vectors, freeze: bool) -> No
 
 
 def tables_of(model: Any, key: str | None = None) -> Iterator[RegularizedEmbedding]:
-    """Those in use, of one feature or of all."""
-    for layer in model.layers:
-        for name, table in layer.tables.items() if isinstance(layer, Embeddings) else ():
+    """Those that it learns, of one feature or of all."""
+    for layer in (each for each in model.layers if isinstance(each, Embeddings) and each.trainable):
+        for name, table in layer.tables.items():
             if table.built and key in (None, name):
                 yield table

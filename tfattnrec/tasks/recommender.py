@@ -53,6 +53,7 @@ class Recommender(tfrs.Model):
     task_name: ClassVar[str]
     registered_name: ClassVar[str | None] = None
     needs_history: ClassVar[bool] = False
+    reads_encoded_text: ClassVar[bool] = False
     learning_rate: ClassVar[float] = 0.003
     batch_size: ClassVar[int] = 1024
     """What the estimator trains with, unless the log is small."""

@@ -1,6 +1,6 @@
 """What a task gives to the estimator, the export and the pipeline."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,10 +15,12 @@ from tfattnrec.data.fitting import Statistics, fit_schema
 from tfattnrec.data.samples import Samples, Stream
 from tfattnrec.data.survey import Survey
 from tfattnrec.data.text_roles import Target
+from tfattnrec.errors import InputError
 from tfattnrec.metrics.resampling import Resampled
 from tfattnrec.schema import EVENT_SCOPES, Columns, Protocol, Schema
 
 Metrics = dict[str, float | None]
+TEXT_KEYS = ("text", "text_length", "reviews", "text_encoder", "target_domain")
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,11 @@ class Task:
         return (
             self.with_training_part(schema, training, config) if self.with_training_part else schema
         )
+
+
+def refuse_unused(config: DataConfig, keys: Iterable[str], by: str) -> None:
+    for key in (key for key in keys if getattr(config, key) != getattr(DataConfig(), key)):
+        raise InputError(f"{by} has no use for `{key}`. Leave it out.")
 
 
 def binned(values: Any, names: Mapping[int, str]) -> pd.Categorical:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tfattnrec.backend import keras, tf
 from tfattnrec.data.catalogues import joined_catalogues
+from tfattnrec.data.reviews import joined_reviews
 from tfattnrec.data.witnesses import packed, share_events, unpacked
 from tfattnrec.errors import InputError
 from tfattnrec.schema import FIRST_ID, UNKNOWN, Feature, Schema, Table
@@ -37,7 +38,8 @@ def continued(schema: Schema, earlier: Schema) -> Schema:
             known = [feature for feature in features if feature in shared]
             catalogues = schema.catalogue(scope), earlier.catalogue(scope)
             changes[f"{scope}s"] = joined_catalogues(*catalogues, features, known)
-    return schema.model_copy(update=changes)
+    grown = schema.model_copy(update=changes)
+    return grown.model_copy(update={"reviews": joined_reviews(grown, earlier)})
 
 
 def check_held_out(schema: Schema, earlier: Schema) -> None:

@@ -39,6 +39,8 @@ class DeepCLFM(RatingModel):
           of some reviews for that.
     """
 
+    reads_encoded_text = True
+
     class Options(RatingModel.Options):
         attention: Literal["additive", "none"] = opt.attention("additive")
         attention_units: opt.Units = opt.attention_units(16)

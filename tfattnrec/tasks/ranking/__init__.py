@@ -14,10 +14,11 @@ from tfattnrec.tasks.ranking.baselines import baselines
 from tfattnrec.tasks.ranking.evaluation import beside_log_rows, details, measure, predict, resampled
 from tfattnrec.tasks.ranking.model import RankingModel
 from tfattnrec.tasks.ranking.samples import RankingSamples
-from tfattnrec.tasks.task import Task
+from tfattnrec.tasks.task import TEXT_KEYS, Task, refuse_unused
 
 
 def _check(columns: Columns, config: DataConfig) -> None:
+    refuse_unused(config, TEXT_KEYS, "A model of clicks")
     if config.split == LEAVE_ONE_OUT and columns.label:
         raise InputError(
             f"The split {LEAVE_ONE_OUT} picks clicks, so it would distort the click rate that a "

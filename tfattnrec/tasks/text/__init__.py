@@ -7,7 +7,7 @@ from tfattnrec.data.reviews import find_reviews
 from tfattnrec.data.samples import Stream
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Columns, Schema
-from tfattnrec.tasks.task import Task
+from tfattnrec.tasks.task import Task, refuse_unused
 from tfattnrec.tasks.text import evaluation
 from tfattnrec.tasks.text.baselines import baselines
 from tfattnrec.tasks.text.classification import ClassificationModel
@@ -35,8 +35,7 @@ _FOR_CLICKS = (
 def _check(model: type[TextModel], columns: Columns, config: DataConfig) -> None:
     unused = [*_FOR_CLICKS, *(["text_encoder"] if model.target.is_of_posts else [])]
     unused += [] if model.target.kind == "categorical" else ["target_domain"]
-    for key in (key for key in unused if getattr(config, key) != getattr(DataConfig(), key)):
-        raise InputError(f"A {model.task_name} model has no use for `{key}`. Leave it out.")
+    refuse_unused(config, unused, f"A {model.task_name} model")
     if config.split == LEAVE_ONE_OUT:
         raise InputError(
             f"{LEAVE_ONE_OUT} picks clicks. Split by time or, with --time none, at random."

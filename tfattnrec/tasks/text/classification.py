@@ -43,10 +43,11 @@ class ClassificationModel(PostModel):
             return
         if transfer != "target-only":
             yield training.source()
-        if transfer == "fine-tune":
-            self.anchor()
-        if transfer != "source-only":
+        if transfer == "target-only":
             yield training.target()
+        elif transfer == "fine-tune" and len(target := training.target()):
+            self.anchor()
+            yield target
 
     def anchor(self) -> None:
         """From now on, training pays for moving any weight but the labels' from where it is."""

@@ -21,7 +21,7 @@ class Corpus:
         assert reviews is not None
         self.per_document = reviews.per_document
         owners = {"user": (0, *reviews.users), "item": (0, *reviews.items)}
-        vectors = np.frombuffer(reviews.vectors, "<f2").reshape(len(reviews.texts), -1)
+        vectors = reviews.vector_array()
         with tf.init_scope():
             self.texts, self.ratings = (
                 as_tensor(("", *reviews.texts)),

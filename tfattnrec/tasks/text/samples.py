@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.data.blocks import Arrays, Block
+from tfattnrec.data.log import is_of_domain
 from tfattnrec.data.samples import Batch, Samples
 from tfattnrec.data.survey import Survey
 from tfattnrec.data.times import SECOND
 from tfattnrec.errors import InputError
-from tfattnrec.schema import DOMAIN, TARGET, TEXT
+from tfattnrec.schema import TARGET, TEXT
 
 
 class TextSamples(Samples):
@@ -41,6 +42,8 @@ class RatingSamples(TextSamples):
 
 
 class PostSamples(TextSamples):
+    requirement = "they are of another domain"
+
     def cut(self, block: Block, targets: np.ndarray, epoch: int) -> Batch:
         inputs = {
             "words": block.values[TEXT][targets],
@@ -60,7 +63,7 @@ class PostSamples(TextSamples):
     def _of_target_domain(self, wanted: bool) -> "PostSamples":
         if not (domain := self.schema.columns.target_domain):
             raise InputError("These texts have one domain. Name a `domain` and a `target_domain`.")
-        return self.where(lambda events: (events[DOMAIN] == domain) == wanted)
+        return self.where(lambda events: is_of_domain(events, domain) == wanted)
 
 
 def raw_samples(

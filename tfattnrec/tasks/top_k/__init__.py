@@ -9,7 +9,7 @@ from tfattnrec.tasks.candidates.live import typical_call
 from tfattnrec.tasks.candidates.raw_samples import raw_samples
 from tfattnrec.tasks.candidates.reading import request_encoder
 from tfattnrec.tasks.candidates.study import study
-from tfattnrec.tasks.task import Task
+from tfattnrec.tasks.task import TEXT_KEYS, Task, refuse_unused
 from tfattnrec.tasks.top_k.baselines import baselines
 from tfattnrec.tasks.top_k.dot_product import DotProductModel, Query
 from tfattnrec.tasks.top_k.evaluation import beside_log_rows, details, measure, predict, resampled
@@ -21,6 +21,7 @@ from tfattnrec.tasks.top_k.signatures import signatures
 
 
 def _check(columns: Columns, config: DataConfig) -> None:
+    refuse_unused(config, TEXT_KEYS, "A model of clicks")
     if not columns.has_history:
         raise InputError(
             "Lists are learned from histories. Name the columns with --user and --time."
