@@ -9,7 +9,7 @@ from tfattnrec.backend import tf
 from tfattnrec.config import DataConfig
 from tfattnrec.data.words import as_tensor, words_of
 from tfattnrec.errors import InputError, require_extra
-from tfattnrec.schema import FIRST_ID, TARGET, TEXT, Reviews, Schema
+from tfattnrec.schema import FIRST_ID, TARGET, TEXT, Reviews, Schema, Scope
 
 MAX_WORDS = 2**26
 """For all reviews, each counted as `text_length`. The schema and the export each are one file."""
@@ -35,15 +35,11 @@ def find_reviews(schema: Schema, chunks: Iterable[pd.DataFrame], config: DataCon
 
         vectors = encode_texts(kept[TEXT].tolist(), config.text_encoder).astype("<f2").tobytes()
     cut = tf.strings.reduce_join(words_of(as_tensor(kept[TEXT]), text.words).written, axis=1)
-    users, items = (
-        tuple(FIRST_ID + pd.Index(schema.catalogue(scope).id_array()).get_indexer(kept[scope]))
-        for scope in ("user", "item")
-    )
     return Reviews(
         per_document=config.reviews,
         scale=(events[TARGET].min(), events[TARGET].max()),
-        users=users,
-        items=items,
+        users=tuple(_rows(schema, "user", kept["user"])),
+        items=tuple(_rows(schema, "item", kept["item"])),
         texts=tuple(each.decode() for each in cut.numpy()),
         ratings=tuple(kept[TARGET].tolist()),
         vectors=vectors,
@@ -55,16 +51,12 @@ def joined_reviews(schema: Schema, earlier: Schema) -> Reviews | None:
     own, old = schema.reviews, earlier.reviews
     if own is None or old is None:
         return own
-    older = {
-        side: FIRST_ID
-        + pd.Index(schema.catalogue(side).id_array()).get_indexer(
-            earlier.catalogue(side).id_array()[np.subtract(rows, FIRST_ID)]
-        )
-        for side, rows in (("user", old.users), ("item", old.items))
-    }
-    both = pd.DataFrame(
-        {"user": [*own.users, *older["user"]], "item": [*own.items, *older["item"]]}
-    )
+
+    def moved(rows: tuple[int, ...], side: Scope) -> np.ndarray:
+        return _rows(schema, side, earlier.catalogue(side).id_array()[np.subtract(rows, FIRST_ID)])
+
+    users, items = (*own.users, *moved(old.users, "user")), (*own.items, *moved(old.items, "item"))
+    both = pd.DataFrame({"user": users, "item": items})
     both = both.assign(text=own.texts + old.texts, rating=own.ratings + old.ratings)
     is_new = both.index < len(own.texts)
     kept = _newest(both[is_new | ~both.duplicated(["user", "item"])], own.per_document)
@@ -81,3 +73,7 @@ def _newest(reviews: pd.DataFrame, per_document: int) -> pd.DataFrame:
     """Of each user and each item, with one to spare for the review that a sample must not see."""
     ranks = [reviews.groupby(owner).cumcount().to_numpy() for owner in ("user", "item")]
     return reviews[np.minimum(*ranks) <= per_document]
+
+
+def _rows(schema: Schema, side: Scope, ids: Iterable[str]) -> np.ndarray:
+    return FIRST_ID + pd.Index(schema.catalogue(side).id_array()).get_indexer(ids)
