@@ -17,8 +17,8 @@ from tfattnrec.tasks import get_task
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PLACES = [f"placement-cnn:where={place}" for place in ("conv", "pool", "latent", "mlp-input")]
 SOURCE, TARGET, FEW = "dvd", "kitchen", 200
-DENSE = 5
-"""Training ratings of a user, which parts the test ratings about evenly."""
+DENSE = 7
+"""The training ratings from which a user counts as dense."""
 
 
 def reviews(data: Path) -> dict[str, Any]:
