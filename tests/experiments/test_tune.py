@@ -85,6 +85,7 @@ def tuning(log, tmp_path_factory):
     return ta.tune(folder / "log.csv", out=folder / "out", trials=5, **SEARCH)
 
 
+@pytest.mark.slow
 def test_the_best_trial_wins_and_one_that_diverges_does_no_harm(tuning):
     assert tuning.trials["learning_rate"].tolist() == [0.02, 1e-6, 1e30]
     assert tuning.trials["auc"].isna().tolist() == [False, False, True]
@@ -92,11 +93,13 @@ def test_the_best_trial_wins_and_one_that_diverges_does_no_harm(tuning):
     assert tuning.name == "fm:learning_rate=0.02"
 
 
+@pytest.mark.slow
 def test_training_with_its_config_gives_the_best_trial(tuning):
     metrics = ta.Estimator(config=tuning.path).fit().metrics
     assert metrics["validation"]["auc"] == pytest.approx(tuning.trials["auc"].iloc[0])
 
 
+@pytest.mark.slow
 def test_a_search_with_other_settings_is_not_resumed(tuning):
     with pytest.raises(ta.InputError, match="search with another `epochs`"):
         ta.tune(tuning.config.data, out=tuning.path.parent, **SEARCH | {"epochs": 3})

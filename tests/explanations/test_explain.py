@@ -158,6 +158,7 @@ def test_a_title_may_stand_on_one_of_an_items_rows_and_users_have_none(log):
     assert (set(survey.items.titles), survey.users.titles) == ({"", "café"}, ())
 
 
+@pytest.mark.slow
 def test_a_heavy_user_is_studied_only_as_far_as_the_model_reads(log):
     heavy = log[["item_id", "timestamp"]].assign(user_id="u")
     *_, test = ta.Events(heavy, history_length=6).split("pairwise")

@@ -10,19 +10,8 @@ from tfattnrec.testing import (
     TaggingContract,
 )
 
-ALWAYS_EXPORTED = (
-    "din",
-    "dien",
-    "bst",
-    "dstn",
-    "afm",
-    "sim",
-    "sasrec",
-    "acf",
-    "haup",
-    "co-attention-hashtag",
-)
-"""Each kind of graph and task. Exports take a fifth of the time of all quick tests."""
+ALWAYS_EXPORTED = ("din", "dien", "afm", "sasrec", "acf", "aconn", "global-local-cnn")
+"""One of each family. An export takes longer than all of a model's other contracts."""
 
 
 def each_model_of(task):

@@ -269,6 +269,7 @@ def test_rating_metrics_and_their_bootstrap_with_weights(reviews):
     assert resampled["rmse"].of(only_first) == pytest.approx(abs(errors.iloc[0]))
 
 
+@pytest.mark.slow
 def test_the_plain_baselines_find_what_they_can(tagger, rater):
     assert tagger.metrics["baselines"]["tf_idf"]["precision@1"] == 1
     rmse = {name: each["rmse"] for name, each in rater.metrics["baselines"].items()}

@@ -48,6 +48,7 @@ def test_the_penalty_is_on_the_distance_from_a_frozen_copy(domains):
     assert_same(sum(model.losses), 0.5 * 0.01 * 64)
 
 
+@pytest.mark.slow
 def test_fine_tuning_adds_what_the_source_lacks(domains):
     def accuracy(transfer):
         settings = {"model": "ac-bilstm", "transfer": transfer, "epochs": 12, "patience": 12}
@@ -58,6 +59,7 @@ def test_fine_tuning_adds_what_the_source_lacks(domains):
     assert accuracy("fine-tune") > 0.9 > 0.8 > accuracy("source-only")
 
 
+@pytest.mark.slow
 def test_wrongly_tagged_posts_get_less_weight_in_their_bags():
     posts = synthetic_posts(1500).assign(tags=lambda posts: posts["label"])
     noisy = posts["tags"].mask(posts.index % 5 == 0, np.roll(posts["tags"], 1))
@@ -132,6 +134,7 @@ def test_a_config_names_its_vectors_relative_to_itself(posts, tmp_path):
     assert row_of(fitted.model, "text", "soup").tolist() == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_warm_start_keeps_words_and_tags_though_both_have_grown(tagger, posts):
     later = posts.assign(
         timestamp=posts["timestamp"] + 10**7,
@@ -145,6 +148,7 @@ def test_a_warm_start_keeps_words_and_tags_though_both_have_grown(tagger, posts)
     assert schema.tables["target"].values[outputs.argmax()] == "food"
 
 
+@pytest.mark.slow
 def test_a_warm_start_keeps_the_reviews_of_users_who_have_been_quiet(rater, reviews):
     later = reviews[:200].assign(
         timestamp=reviews["timestamp"] + 10**7, user_id="other", text="New"

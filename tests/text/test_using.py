@@ -11,6 +11,8 @@ import tfattnrec as ta
 from tfattnrec.serving import Client, Server, ServingError
 from tfattnrec.testing.checks import assert_differ, assert_same
 
+pytestmark = pytest.mark.slow  # The pipeline's tests serve each task too.
+
 
 @pytest.fixture(scope="module")
 def runs(tagger, rater, tmp_path_factory):

@@ -176,5 +176,5 @@ def test_what_cannot_work_is_refused(model, settings, message):
 
 
 def test_a_model_refuses_the_samples_of_another_task(parts):
-    with pytest.raises(ta.InputError, match=r"events.split\('next-item'\)"):
+    with pytest.raises(ta.InputError, match="task='next-item'"):
         ta.models.STAMP(parts[0].schema)
