@@ -68,13 +68,13 @@ class LSTMPlusPlus(LogTimeModel):
 
     def summarize(self, request: Request) -> tuple[tf.Tensor, ...]:
         clicks = request.clicks
-        gap = request.times.since_last(clicks)
-        return self.lstm(clicks).last(), *self.attention(clicks, return_weights=True), gap
+        seconds = request.times.since_last(clicks)
+        gap, short = self.encode_gap(seconds), self.lstm(clicks).last()
+        return short, *self.attention(clicks, return_weights=True), gap, seconds
 
     def score(self, context: Context, candidates: Candidates) -> Scores:
-        short, long, weights, gap = context.summary
-        parts = [short, long, candidates.items, self.encode_gap(gap)]
-        interest, alpha = self.fusion(parts, return_weights=True)
+        short, long, weights, gap, seconds = context.summary
+        interest, alpha = self.fusion([short, long, candidates.items, gap], return_weights=True)
         attention = {"history": weights[:, None], "long_term_share": 1 - alpha[..., 0]}
         logits = self.logits(context, candidates, interest)
-        return Scores(logits, attention, lambda: {"seconds_since_click": gap[:, None]})
+        return Scores(logits, attention, lambda: {"seconds_since_click": seconds[:, None]})
