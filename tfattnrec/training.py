@@ -146,7 +146,7 @@ def _fit_stage(
     model: Recommender, config: Config, training: Samples, validation: Samples
 ) -> tuple[dict[str, list[float]], int]:
     """Keras' history, and the epoch that was kept, from 1."""
-    with devices.strategy(config).scope(), precision(config.precision):
+    with model.distribute_strategy.scope(), precision(config.precision):
         model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
     judged = model.validation
     best = KeepBest(f"val_{judged.metric}", config.patience, judged.best)
