@@ -26,15 +26,14 @@ from tfattnrec.folders import local_path
 from tfattnrec.protocol import MAX_HISTORY, MAX_K, as_id
 
 AUTO, LEAVE_ONE_OUT = "auto", "leave-one-out"
-PATH_KEYS = ("data", "validation", "test", "items", "users")
+PATH_KEYS = ("data", "validation", "test", "items", "users", "friends", "members", "member_events")
 """The settings that name tables."""
 LOCATION_KEYS = (*PATH_KEYS, "warm_start")
 """`vectors` and `text_encoder` hold paths too. `Config.locations` has all."""
 TRAINING_KEYS = ("epochs", "patience", "batch_size", "learning_rate", "precision")
 """The settings that, like a model's options, change the model and leave its samples as they are."""
 
-DeclaredKind = Literal["categorical", "multi", "numeric", "vector"]
-Kind = Literal[DeclaredKind, "text"]
+Kind = Literal["categorical", "multi", "numeric", "vector", "text"]
 NegativeSampling = Literal["uniform", "popularity"]
 Location = Annotated[
     str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
@@ -81,7 +80,7 @@ class FeatureConfig(Settings):
     """A feature, written as `NAME`, `NAME:TYPE`, `NAME:TYPE:WIDTH` or a mapping."""
 
     name: str = Field(min_length=1)
-    type: DeclaredKind | None = None
+    type: Kind | None = None
     width: Annotated[int, Field(gt=0, le=4096)] | None = None
 
     @model_validator(mode="before")
@@ -90,7 +89,7 @@ class FeatureConfig(Settings):
         if not isinstance(value, str):
             return value
         if value.count(":") > 2:
-            kinds = ", ".join(get_args(DeclaredKind))
+            kinds = ", ".join(get_args(Kind))
             raise ValueError(f"write NAME:TYPE:WIDTH, with TYPE one of {kinds}")
         parts = zip(("name", "type", "width"), value.split(":"), strict=False)
         return {key: part.strip() for key, part in parts if part}
@@ -111,6 +110,8 @@ class DataConfig(Settings):
     label: Column = AUTO
     slot: Column = None
     weight: Column = None
+    friend: str = "friend_id"
+    member: str = AUTO
     item_features: Features = ()
     user_features: Features = ()
     features: Features = ()
@@ -203,6 +204,9 @@ class Config(DataConfig):
     test: Location | None = None
     items: Location | None = None
     users: Location | None = None
+    friends: Location | None = None
+    members: Location | None = None
+    member_events: Location | None = None
     warm_start: Location | None = None
     vectors: dict[str, Location] = Field(default_factory=dict)
     freeze_vectors: bool = False

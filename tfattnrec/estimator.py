@@ -32,7 +32,7 @@ class Estimator:
         model: A name that `tfattnrec models` lists.
         config: A `Config`, or the path of a YAML file.
         **settings: Keys of the config and options of the model, which override `config`.
-            `items`, `users`, `validation` and `test` may be DataFrames.
+            Those that name tables, such as `items` and `friends`, may be DataFrames.
 
     Attributes:
         metrics: After `fit`, the content of `metrics.json`.
@@ -73,6 +73,9 @@ class Estimator:
         test: Source | None = None,
         items: Source | None = None,
         users: Source | None = None,
+        friends: Source | None = None,
+        members: Source | None = None,
+        member_events: Source | None = None,
         warm_start: "Estimator | Recommender | PathLike | None" = None,
     ) -> "Estimator":
         """Split the log, train until the validation part stops improving, and test.
@@ -80,7 +83,8 @@ class Estimator:
         Each argument is a DataFrame or a path, and overrides the config's. `warm_start` is a
         fitted estimator, a model or a run folder, whose weights training starts from.
         """
-        tables = dict(zip(PATH_KEYS, (data, validation, test, items, users), strict=True))
+        sources = (data, validation, test, items, users, friends, members, member_events)
+        tables = dict(zip(PATH_KEYS, sources, strict=True))
         setup = Setup(self.config, self._frames).updated(**tables)
         model_type = training.model_class(self.config)
         devices.strategy(self.config)  # Workers join before anything else uses TensorFlow.
@@ -109,6 +113,7 @@ class Estimator:
         A row without a label has no known outcome, so it joins no other row's history.
         `user`, `session`, `item`, `time`, `label` and `slot` name columns that differ from
         training's. A text model reads no history, and adds a post's labels as `predicted`.
+        For a model of groups, a column `members` may list a row's people in place of a group's id.
         """
         return self._answers.predict(rows, history, columns)
 

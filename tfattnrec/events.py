@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from tfattnrec.config import DataConfig
+from tfattnrec.config import PATH_KEYS, DataConfig
 from tfattnrec.data.buckets import Buckets
 from tfattnrec.data.chunk_store import ChunkStore
-from tfattnrec.data.chunks import part_chunks, sort_events
+from tfattnrec.data.chunks import part_chunks
 from tfattnrec.data.fitting import StatisticsBuilder
 from tfattnrec.data.log import PARTS, Log
 from tfattnrec.data.samples import Samples
@@ -28,7 +28,10 @@ class Events:
         data: A DataFrame, or the path of a CSV or Parquet file, a folder or a glob.
         validation, test: Held-out parts. One that is not given is cut from the end of `data`.
         items, users: Tables of fixed features, one row for each id.
-        task: That of the model. Only the tasks that read text must be named here.
+        friends: A row for each user and one of their friends.
+        members: A row for each group and one of its members. The log's users are then groups.
+        member_events: What members did by themselves, which is only trained on.
+        task: That of the model. Only those that read text or ratings must be named here.
         **settings: Column names, features and the other keys of `DataConfig`.
     """
 
@@ -40,11 +43,16 @@ class Events:
         test: Source | None = None,
         items: Source | None = None,
         users: Source | None = None,
+        friends: Source | None = None,
+        members: Source | None = None,
+        member_events: Source | None = None,
         task: str = "ranking",
         **settings: Any,
     ) -> None:
         self.config, self._task = DataConfig.parse(settings), get_task(task)
-        self.log = Log.open(data, self.config, validation, test, items, users, self._task.target)
+        sources = (data, validation, test, items, users, friends, members, member_events)
+        by_key = dict(zip(PATH_KEYS, sources, strict=True))
+        self.log = Log.open(by_key, self.config, self._task.target)
         self._buckets = Buckets()
         self.survey = survey(self.log, self.config, keep=self._buckets.add)
 
@@ -62,8 +70,7 @@ class Events:
             name: pd.Index(each.id_array(), object) for name, each in catalogues.items() if each.ids
         }
         statistics, stores = StatisticsBuilder(features), [ChunkStore(ids) for _ in PARTS]
-        placed = map(self.survey.place, self._buckets)
-        for events in one_ahead(sort_events(each, features, self.log.columns) for each in placed):
+        for events in one_ahead(chosen.in_order(each, self.survey) for each in self._buckets):
             statistics.add(events[events["part"] == 0])
             for part, store in enumerate(stores):
                 store.add(part_chunks(events, part, chosen.history_length(config, part)))

@@ -42,11 +42,19 @@ NEW, NEW_COUNT = "new_items", "new_items_count"
 NEW_ITEM_INPUTS = {NEW: ("string", 2), NEW_COUNT: ("int32", 1)}
 """The further inputs of a model with item features: the ids whose features the request brings."""
 
+MEMBERS, MEMBER_COUNT = "members", "member_count"
+GROUP_INPUTS = {MEMBERS: ("string", 2), MEMBER_COUNT: ("int32", 1)}
+"""The further inputs of a model of groups: the people to take in place of a stored group's."""
+
+NAMES = "_names"
+"""Ends the name of an output of `explain` that names friends, members, days or the like."""
+
 COUNTS = {
     "candidates": "candidate_count",
     "history": "history_length",
     ABOVE: ABOVE_COUNT,
     NEW: NEW_COUNT,
+    MEMBERS: MEMBER_COUNT,
 }
 """Each list of ids in a request, and the input that says how many of a row's ids are real."""
 
@@ -60,7 +68,14 @@ MANIFEST_SIGNATURE = "manifest"
 MAX_CANDIDATES = 20_000
 MAX_HISTORY = 10_000
 MAX_EXPLAINED = 1000
-MAX_WIDTHS = {"candidates": MAX_CANDIDATES, "history": 100_000, ABOVE: 10_000, NEW: 25_000}
+MAX_MEMBERS = 100
+MAX_WIDTHS = {
+    "candidates": MAX_CANDIDATES,
+    "history": 100_000,
+    ABOVE: 10_000,
+    NEW: 25_000,
+    MEMBERS: MAX_MEMBERS,
+}
 """Of each list of ids in a request."""
 DEFAULT_K, MAX_K = 10, 1000
 
@@ -78,7 +93,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 _RESERVED = re.compile(
     r"(user|item|candidate|history|time|label|score)s?|(history|lead|feature|sample)_.*"
     r"|candidate_count|item_counts|first_request|group|row|grade|given|clicks_only|part|period|chunk|step|since"
-    r"|new_items(_.*)?|kept_negatives|logit_shift"
+    r"|new_items(_.*)?|kept_negatives|logit_shift|members|member_count|sources"
     r"|items_above(_count)?|page_slot|is_target|earlier_(events|clicks)|k|exclude_seen|[^a-z].*"
 )
 
@@ -110,6 +125,11 @@ def _escaped(column: str) -> str:
 def is_per_step(name: str) -> bool:
     """Whether a request's input has a value for each event of the history."""
     return name.partition("_")[0] == "history" and name != "history_length"
+
+
+def is_named_list(part: Any) -> bool:
+    """Whether a part of an explanation lists some friends, members, days or the like."""
+    return isinstance(part, list) and any(isinstance(row, dict) and "name" in row for row in part)
 
 
 def broken_rule(error: str) -> str:

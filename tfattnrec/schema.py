@@ -1,9 +1,10 @@
 """What a model knows about its data: columns, features, vocabularies and catalogues."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from tfattnrec.config import Kind, NegativeSampling
@@ -12,10 +13,12 @@ from tfattnrec.protocol import MAX_HISTORY, input_name
 PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
 """Every embedding table and catalogue starts with a row for padding and one for unknown ids."""
 
-Scope = Literal["user", "item", "context", "candidate", "history", "outcome"]
-"""What a feature describes: the user or the item (both fixed, so looked up in a catalogue), the
-request, one candidate in one request, a past event, or an event's outcome, which no request has."""
+Scope = Literal["user", "item", "member", "context", "candidate", "history", "outcome"]
+"""What a feature describes: the user, the item or a group's member (all fixed, so looked up in a
+catalogue), the request, one candidate in one request, a past event, or an event's outcome, which no
+request has."""
 
+CATALOGUE_SCOPES: tuple[Scope, ...] = ("user", "item", "member")
 EVENT_SCOPES: tuple[Scope, ...] = ("context", "candidate", "history", "outcome")
 
 TEXT, TARGET, DOMAIN = "text", "target", "domain"
@@ -122,6 +125,9 @@ class Columns(Frozen):
     weight: str | None = None
     target_domain: str | None = None
     """If the log has others too. Only its rows are held out."""
+    friend: str | None = None
+    member: str | None = None
+    """These two are in the tables of friends and of members. With members, a user is a group."""
 
     @property
     def has_clock(self) -> bool:
@@ -136,7 +142,7 @@ TOTALS = ("events", "clicks", "grades")
 
 
 class Catalogue(Frozen):
-    """All known users or items, with the raw values of their fixed features."""
+    """All known users, items or members, with the raw values of their fixed features."""
 
     ids: tuple[str, ...] = Field((), repr=False)
     text: dict[str, tuple[str, ...]] = Field(default_factory=dict, repr=False)
@@ -177,14 +183,49 @@ class Catalogue(Frozen):
     def id_array(self) -> np.ndarray:
         return np.array(self.ids, dtype=object)
 
+    def rows(self, ids: Any) -> np.ndarray:
+        """An id that it lacks gets `UNKNOWN`."""
+        return FIRST_ID + pd.Index(self.id_array()).get_indexer(np.asarray(ids, object))
+
+
+ALWAYS = -(2**62)
+"""The time of a link that has none."""
+
+
+class Links(Frozen):
+    """Pairs of catalogue rows, each known from some second on."""
+
+    packed: bytes = Field(repr=False)
+
+    @classmethod
+    def of(cls, owners: Any, others: Any, times: Any) -> "Links":
+        """In one order, whatever that of the file was."""
+        links = np.rec.fromarrays([owners, others, times], _LINK)
+        return cls(packed=links[np.lexsort((times, others, owners))].tobytes())
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The owners, the others and the times."""
+        links = np.frombuffer(self.packed, _LINK)
+        return links["owner"], links["other"], links["time"]
+
+
+_LINK = np.dtype([("owner", "<i4"), ("other", "<i4"), ("time", "<i8")])
+
+
+class Calendar(Frozen):
+    """When the training part's events took place."""
+
+    end: int
+    """The second of the last."""
+    hours: tuple[int, ...] = Field(repr=False)
+    """The newest hours that have any, counted back from `end`."""
+
 
 class Reviews(Frozen):
     """The training reviews that describe users and items, newest first."""
 
     per_document: int
     """The most that a model reads of one user, and of one item."""
-    scale: tuple[float, float]
-    """The lowest and the highest rating in training."""
     users: tuple[int, ...] = Field(repr=False)
     items: tuple[int, ...] = Field(repr=False)
     """Both are catalogue rows."""
@@ -206,6 +247,8 @@ class Protocol(Frozen):
     exclude_seen: bool = False
     test_negatives: int = 0
     """How many sampled items a held-out target is ranked against. With 0 it is all items."""
+    timeless: bool = False
+    """The log has no times, so what a user has seen is the events of the earlier parts."""
 
     def history_length(self, of_model: int, training: bool) -> int:
         """A held-out sample lists more than the model reads, if all of it is to be excluded."""
@@ -244,12 +287,26 @@ class Schema(Frozen):
     keep_negatives: float = 1.0
     """The share of real non-clicks that an epoch trains on."""
     witnesses: Witnesses = Witnesses()
+    calendar: Calendar | None = None
+    scale: tuple[float, float] | None = None
+    """The lowest and the highest rating in training."""
     reviews: Reviews | None = None
+    members: Catalogue = Catalogue()
+    groups: Links | None = None
+    """From each group among the `users` to its `members`."""
+    friends: Links | None = None
+    interactions: Links | None = None
+    """From users to the items that they clicked or rated in training, if they have `friends`."""
 
     @property
     def base_rate(self) -> float:
         """The share of positives among training samples."""
         return sum(self.items.clicks) / sum(self.items.events) / (1 + self.negatives)
+
+    @property
+    def text(self) -> Feature | None:
+        """The posts or the reviews."""
+        return next((feature for feature in self.features if feature.role == TEXT), None)
 
     def of(self, *scopes: Scope) -> tuple[Feature, ...]:
         return tuple(feature for feature in self.features if feature.scope in scopes)
@@ -258,4 +315,4 @@ class Schema(Frozen):
         return {feature.key: feature for feature in self.features}[key]
 
     def catalogue(self, scope: Scope) -> Catalogue:
-        return {"user": self.users, "item": self.items}[scope]
+        return {"user": self.users, "item": self.items, "member": self.members}[scope]

@@ -50,6 +50,9 @@ class Setup:
         settings = config.model_dump(include=set(DataConfig.model_fields))
         events = Events(**tables, task=models[0].task_name, **settings)
         for model in models:
-            model.check_columns(events.log.columns)
+            model.check_log(events.log.columns, events.log.features)
+        for key in ("friends", "members"):
+            if tables[key] is not None and not any(key in model.needs for model in models):
+                log.warning("%s reads no table of %s.", models[0].label(), key)
         log.info("%s", events.survey.describe())
         return events.log, events.split()

@@ -34,7 +34,7 @@ def profiles(days, write_days, tmp_path):
         ]
         folder = write_days(tmp_path / str(count), [*chosen[:-1], change(chosen[-1])])
         config = DataConfig.parse({**SETTINGS, "window": window})
-        log = Log.open(folder, config)
+        log = Log.open({"data": folder}, config)
         profiler = Profiler(log)
         return profiler.profiles(survey(log, config, profiler.add)), log.columns
 

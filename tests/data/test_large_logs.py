@@ -188,7 +188,7 @@ def test_predictions_meet_their_rows_across_files_and_batches(log, shrink, tmp_p
     log = log[["item_id", "label"]].assign(number=log.index)
     log[:1000].to_csv(tmp_path / "log/1.csv", index=False)
     log[1000:].assign(note="x").to_parquet(tmp_path / "log/2.parquet")
-    opened = Log.open(tmp_path / "log", DataConfig())
+    opened = Log.open({"data": tmp_path / "log"}, DataConfig())
     rows = np.concatenate([events["row"] for table in (0, 1) for _, events in opened.read(table)])
     predictions = pd.DataFrame({"row": rows, "score": log.index}).sample(500, random_state=0)
     predicted = PredictedRows(predictions, opened, lambda ours, its: its.join(ours["score"]))

@@ -22,7 +22,7 @@ user_id,item_id,timestamp,label,price
 
 
 def read(source, **settings):
-    log = Log.open(source, DataConfig.parse(settings))
+    log = Log.open({"data": source}, DataConfig.parse(settings))
     batches = [events for table in range(len(log.tables)) for _, events in log.read(table)]
     events = pd.concat(batches, ignore_index=True).drop(columns=["row", "part"])
     return events.astype(dict.fromkeys(events.select_dtypes(["category", "object"]), object))
@@ -153,7 +153,7 @@ def test_derived_labels(rule, expected):
 )
 def test_feature_types_are_worked_out(name, values, kind):
     frame = pd.DataFrame({name: values, "item_id": 1, "label": 1})
-    assert Log.open(frame, DataConfig(features=[name])).features[-1].kind == kind
+    assert Log.open({"data": frame}, DataConfig(features=[name])).features[-1].kind == kind
 
 
 @pytest.mark.parametrize(
@@ -243,5 +243,5 @@ def test_one_file_settles_the_order_of_day_and_month_for_a_nested_folder(tmp_pat
 
 def test_original_rows_survive_a_repeated_column(tmp_path):
     (tmp_path / "log.csv").write_text("item_id,label,note,note\n1,1,a,b\n2,0,c,d\n")
-    (rows,) = Log.open(tmp_path / "log.csv", DataConfig()).original_rows(np.array([3]))
+    (rows,) = Log.open({"data": tmp_path / "log.csv"}, DataConfig()).original_rows(np.array([3]))
     assert rows.to_dict("records") == [{"item_id": "2", "label": "0", "note": "c", "note.1": "d"}]

@@ -7,16 +7,22 @@ from tfattnrec.testing import (
     PairwiseContract,
     RankingContract,
     RatingContract,
+    ReviewContract,
+    SourceContract,
     TaggingContract,
 )
 
 ALWAYS_EXPORTED = ("din", "dien", "afm", "sasrec", "acf", "aconn", "global-local-cnn")
 """One of each family. An export takes longer than all of a model's other contracts."""
+COVERED = set()
 
 
-def each_model_of(task):
-    cases = [case(model) for model in registered() if model.task_name == task]
-    return pytest.mark.parametrize("model_name", cases, scope="class")
+def each_model_of(task, with_sources=False):
+    models = [
+        m for m in registered() if m.task_name == task and bool(m.source_kind) == with_sources
+    ]
+    COVERED.update(models)
+    return pytest.mark.parametrize("model_name", list(map(case, models)), scope="class")
 
 
 def case(model):
@@ -42,7 +48,7 @@ class TestPairwiseContract(PairwiseContract):
 
 
 @each_model_of("rating")
-class TestRatingContract(RatingContract):
+class TestReviewContract(ReviewContract):
     pass
 
 
@@ -54,3 +60,27 @@ class TestTaggingContract(TaggingContract):
 @each_model_of("classification")
 class TestClassificationContract(ClassificationContract):
     pass
+
+
+@each_model_of("ranking", with_sources=True)
+class TestRankingContractWithSources(RankingContract, SourceContract):
+    pass
+
+
+@each_model_of("next-item", with_sources=True)
+class TestNextItemContractWithSources(NextItemContract, SourceContract):
+    pass
+
+
+@each_model_of("pairwise", with_sources=True)
+class TestPairwiseContractWithSources(PairwiseContract, SourceContract):
+    pass
+
+
+@each_model_of("rating", with_sources=True)
+class TestRatingContractWithSources(RatingContract, SourceContract):
+    pass
+
+
+def test_every_model_has_a_contract():
+    assert set(registered()) == COVERED

@@ -12,7 +12,6 @@ from tfattnrec.data.log import is_missing
 from tfattnrec.data.tables import Source, Table, open_tables
 from tfattnrec.data.writing import with_columns
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import join_texts
 from tfattnrec.schema import TARGET, TEXT
 from tfattnrec.serving.explanations import Explanation
 from tfattnrec.serving.text_explanations import text_explanation
@@ -96,5 +95,4 @@ def _joined(table: Table, batch: pd.DataFrame, name: str, role: str) -> Any:
     if role != TEXT:
         return batch[table.require(name)]
     with cells.cells_of(table.name):
-        texts = [cells.code_text(batch[table.require(each)]) for each in name.split(",")]
-    return list(map(join_texts, *texts))
+        return cells.code_texts([batch[table.require(each)] for each in name.split(",")])

@@ -47,6 +47,7 @@ _request_options = all_of(
             help="A value for each item of --history. Repeatable.",
         ),
         click.option("--above", metavar="A,B", help="The items above on the page, with --slot."),
+        click.option("--members", metavar="A,B", help="The people of a group, in place of its id."),
     ]
 )
 
@@ -120,6 +121,7 @@ def _request(
     features: tuple[str, ...],
     history_features: tuple[str, ...],
     above: str | None,
+    members: str | None,
 ) -> dict[str, Any]:
     def numbers(line: str | None) -> list[Any] | None:
         return None if line is None else list(map(_number, _items(line)))
@@ -138,6 +140,7 @@ def _request(
             name: [x or None for x in _cells(line)] for name, line in per_event.items()
         },
         "above": None if above is None else _items(above),
+        "members": None if members is None else _items(members),
     }
 
 

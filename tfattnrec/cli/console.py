@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from tfattnrec.errors import InputError, TrainingError
+from tfattnrec.protocol import is_named_list
 
 
 class Commands(click.Group):
@@ -80,8 +81,13 @@ def echo_explanation(explanation: Mapping[str, Any]) -> None:
         click.echo(f"The picture's regions have the weights {', '.join(map(_figure, regions))}.")
     if "long_term_share" in explanation:
         click.echo(f"Long-term interests have a share of {explanation['long_term_share']:.0%}.")
+    if "own_attention" in explanation:
+        click.echo(
+            f"The user's own interests have {explanation['own_attention']:.0%} of the attention."
+        )
     pairs = explanation.get("pairs", [])
     levels = {
+        **{kind: rows for kind, rows in explanation.items() if is_named_list(rows)},
         "event": explanation.get("events", []),
         "word": explanation.get("words", []),
         "the user's review": explanation.get("user_reviews", []),
@@ -105,7 +111,7 @@ def _label(row: Mapping[str, Any]) -> str:
     if "words" in row and "score" not in row:
         text = " ".join("".join(each["word"] for each in row["words"]).split())[:60]
     else:
-        keys = ("word", "title", "item", "field", "fields")
+        keys = ("name", "word", "title", "item", "field", "fields")
         name = row["label"] if "labels" in row else next(row[key] for key in keys if key in row)
         text = name.strip() if isinstance(name, str) else " x ".join(name)
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -18,7 +18,7 @@ model_option = click.option(
 _OPTIONS = [
     click.argument("data", required=False),
     click.option("--config", metavar="FILE", help="A YAML file of settings. Flags override it."),
-    click.option("--user", metavar="COLUMN", help="[default: user_id]"),
+    click.option("--user", metavar="COLUMN", help="[default: user_id, or group_id]"),
     click.option("--item", metavar="COLUMN", help="[default: item_id]"),
     click.option("--time", metavar="COLUMN", help="[default: timestamp]"),
     click.option(
@@ -61,6 +61,13 @@ _OPTIONS = [
     click.option("--freeze-vectors", is_flag=True, default=None, help="Keep them as they are."),
     click.option("--items", metavar="FILE", help="A table of item features."),
     click.option("--users", metavar="FILE", help="A table of user features."),
+    click.option("--friends", metavar="FILE", help="A row for each user and one of their friends."),
+    click.option("--friend", metavar="COLUMN", help="In that table.  [default: friend_id]"),
+    click.option("--members", metavar="FILE", help="A row for each group and one of its members."),
+    click.option(
+        "--member", metavar="COLUMN", help="In that one.  [default: member_id or user_id]"
+    ),
+    click.option("--member-events", metavar="FILE", help="What members did by themselves."),
     click.option("--validation", metavar="FILE", help="[default: cut from DATA by time]"),
     click.option("--test", metavar="FILE", help="[default: cut from DATA by time]"),
     click.option(

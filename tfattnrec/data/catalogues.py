@@ -1,6 +1,6 @@
 """Collecting the users or items of a log, each with the one value of each fixed feature."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -31,9 +31,8 @@ class CatalogueBuilder:
             for f in self._features
         }
         self._settled: set[Feature] = set()
-        self._listed: set[str] = set()
+        self._listings: dict[str, set[str]] = {}
         self._titles: dict[str, str] = {}
-        self._side_table: str | None = None
         self._components: Components | None = None
 
     def add_side_table(self, tables: Sequence[Table]) -> None:
@@ -47,8 +46,15 @@ class CatalogueBuilder:
                     titles = (" ".join(as_id(title).split()) for title in named[column])
                     self._titles.update(filter(all, zip(ids, titles, strict=True)))
         self._settled = {feature for feature, stated in self._stated.items() if stated}
-        self._listed, self._ids = self._ids, set()
-        self._side_table = tables[0].name
+        self.add_listing(tables[0].name, self._ids)
+        self._ids = set()
+
+    def add_listing(self, table: str, ids: set[str]) -> None:
+        """Those of a side table, which may list more than the log has."""
+        self._listings[table] = self._listings.get(table, set()) | ids
+
+    def add_ids(self, ids: Iterable[str]) -> None:
+        self._ids.update(ids)
 
     def add_components(self, components: Components) -> None:
         self._components = components
@@ -84,12 +90,13 @@ class CatalogueBuilder:
                     folds[feature].add(stated.assign(table=table.name))
 
     def build(self) -> Catalogue:
-        if self._side_table and self._listed.isdisjoint(self._ids):
-            raise InputError(
-                f"{self._side_table} lists none of the log's values of {self._id.column!r}, such "
-                f"as {min(self._ids)!r}."
-            )
-        ids = np.array(sorted(self._ids | self._listed), dtype=object)
+        for table, listed in self._listings.items():
+            if listed.isdisjoint(self._ids):
+                raise InputError(
+                    f"{table} lists none of the log's values of {self._id_column!r}, such as "
+                    f"{min(self._ids, key=lambda each: (not each.isprintable(), each))!r}."
+                )
+        ids = np.array(sorted(self._ids.union(*self._listings.values())), dtype=object)
         if self._components:
             self._components.check_size(len(ids))
         values = {self._id.key: ids}

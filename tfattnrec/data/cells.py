@@ -3,7 +3,7 @@
 import json
 import operator
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import SEPARATOR, as_id, join_values
+from tfattnrec.protocol import SEPARATOR, as_id, join_texts, join_values
 from tfattnrec.schema import TARGET, Feature, Label
 
 LABEL_WORDS = {
@@ -91,6 +91,11 @@ def code_text(column: pd.Series) -> pd.Categorical:
         if not distinct.str.contains(_MAY_CHANGE_AS_ID).any():  # Which saves a call for each.
             return pd.Categorical.from_codes(codes, pd.Index(distinct.to_numpy(object), object))
     return _coded(column, as_id)
+
+
+def code_texts(columns: Sequence[pd.Series]) -> pd.Categorical:
+    """The cells of each row, such as a title and a body, as one text."""
+    return pd.Categorical(list(map(join_texts, *map(code_text, columns))))
 
 
 def code_ids(column: pd.Series) -> pd.Categorical:
@@ -204,6 +209,8 @@ def parse_label(rule: str) -> Label:
 
 
 def code_feature(column: pd.Series, feature: Feature) -> pd.Categorical:
+    if feature.kind == "text":
+        return code_texts([column])
     if feature.kind != "multi":
         return code_text(column)
     return _coded(column, _as_tags if feature.role == TARGET else _as_values)

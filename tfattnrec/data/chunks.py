@@ -10,6 +10,7 @@ import pandas as pd
 
 from tfattnrec.data.hashing import hash_text
 from tfattnrec.data.histories import Histories, expand_ranges, run_starts
+from tfattnrec.data.log import BEFORE_WINDOW
 from tfattnrec.schema import EVENT_SCOPES, Columns, Feature
 
 CHUNK_EVENTS = 512
@@ -29,7 +30,7 @@ def sort_events(
 
 def part_chunks(events: pd.DataFrame, part: int, history_length: int) -> pd.DataFrame:
     """The chunks of one part of sorted events. Training never sees the held-out parts."""
-    visible = events[events["part"] <= 0] if part == 0 else events
+    visible = events[events["part"].isin([BEFORE_WINDOW, 0])] if part == 0 else events
     return make_chunks(visible, (visible["part"] == part).to_numpy(), history_length)
 
 

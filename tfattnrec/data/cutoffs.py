@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,24 @@ from tfattnrec.config import DataConfig
 from tfattnrec.data import leave_one_out
 from tfattnrec.data.log import PARTS, UNASSIGNED, Log
 from tfattnrec.data.moments import Moments
+from tfattnrec.data.times import SECOND
 from tfattnrec.errors import InputError
+from tfattnrec.schema import Calendar
 
 logger = logging.getLogger(__name__)
 
 PERIODS = 256
 """Training events are cut into this many periods, so that counts can be taken as of each."""
+CALENDAR_HOURS = 10_000
+
+
+class Cutoffs(NamedTuple):
+    """`Survey` explains them."""
+
+    sizes: tuple[int, int, int]
+    cutoffs: tuple[int, int]
+    periods: tuple[int, ...]
+    calendar: Calendar | None
 
 
 def find_cutoffs(
@@ -24,8 +37,8 @@ def find_cutoffs(
     config: DataConfig,
     held_out_events: int,
     by_last_clicks: bool,
-) -> tuple[tuple[int, int, int], tuple[int, int], tuple[int, ...]]:
-    """A `Survey`'s sizes, cut-offs and periods. `held_out_events` are a window's newest spans'."""
+) -> Cutoffs:
+    """`held_out_events` are those of a window's newest spans."""
     counts = {part: each.counts() for part, each in moments.items()}
     to_split, length = counts[UNASSIGNED]["events"], moments[UNASSIGNED].length
     if log.has_window:
@@ -53,7 +66,18 @@ def find_cutoffs(
 
     training = to_split[to_split.index < cutoffs[0]]
     periods = _quantiles(training, length, np.arange(1, PERIODS) / PERIODS)
-    return tuple(totals["events"].tolist()), (cutoffs[0], cutoffs[1]), tuple(sorted(set(periods)))
+    return Cutoffs(
+        tuple(totals["events"].tolist()),
+        (cutoffs[0], cutoffs[1]),
+        tuple(sorted(set(periods))),
+        _calendar(training.index.to_numpy() + length - 1) if log.columns.has_clock else None,
+    )
+
+
+def _calendar(moments: np.ndarray) -> Calendar:
+    seconds = moments // SECOND
+    hours = np.unique((seconds[-1] - seconds) // 3600)[:CALENDAR_HOURS]
+    return Calendar(end=seconds[-1], hours=tuple(hours.tolist()))
 
 
 def _part_ends(

@@ -47,6 +47,7 @@ class Encoder(tf.Module):
         with tf.init_scope():
             if ids:
                 self.users, self.items = Lookup(schema.users.ids), Lookup(schema.items.ids)
+                self.members = Lookup(schema.members.ids)
             tables = {f.table: schema.tables[f.table] for f in features if f.table}
             self._lookups = {key: Lookup(t.values, len(t.counts)) for key, t in tables.items()}
 
@@ -60,12 +61,14 @@ class Encoder(tf.Module):
         if feature.kind == "categorical":
             return lookup(raw)
         if feature.kind == "text":
-            return self.rows_of(feature, words_of(raw, feature.words, feature.hashtags))
-        values = tf.strings.split(tf.reshape(raw, [-1]), SEPARATOR)[:, :MAX_VALUES]
-        rows = tf.where(tf.equal(values.flat_values, ""), PADDING, lookup(values.flat_values))
-        rows = values.with_flat_values(rows).to_tensor(PADDING)
+            words = words_of(tf.reshape(raw, [-1]), feature.words, feature.hashtags)
+            rows = self.rows_of(feature, words)
+        else:
+            values = tf.strings.split(tf.reshape(raw, [-1]), SEPARATOR)[:, :MAX_VALUES]
+            rows = tf.where(tf.equal(values.flat_values, ""), PADDING, lookup(values.flat_values))
+            rows = values.with_flat_values(rows).to_tensor(PADDING)
         rows = tf.reshape(rows, tf.concat([tf.shape(raw), tf.shape(rows)[1:]], axis=0))
-        return tf.ensure_shape(rows, raw.shape.concatenate([None]))
+        return tf.ensure_shape(rows, raw.shape.concatenate([feature.words or None]))
 
     def rows_of(self, feature: Feature, words: Words) -> tf.Tensor:
         """[texts, W]"""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import Feature, Scope
 
 MAX_UNTYPED_CATEGORIES = 1000
+MIN_TEXTS, MIN_WORDS = 100, 3
+"""A column with more values than this, most of them this many words long, holds text."""
 
 _MAX_SAMPLE = 100_000
 _FRACTION, _NUMBER = r"-?\d*\.\d[-+\de]*", r"[-+.\de]+"
@@ -34,20 +36,19 @@ class Declared(NamedTuple):
     tables: tuple[Table, ...]
 
 
-def with_types(declared: Sequence[Declared]) -> list[Feature]:
+def with_types(declared: Sequence[Declared], words: int) -> list[Feature]:
+    """`words` are how many of a text are read."""
     samples = _distinct_values([each for each in declared if each.kind in (None, "vector")])
     features = []
     for each in declared:
         values = pd.concat(samples[each] or [pd.Series([], dtype=object)])
-        with cells.cells_of(each.tables[0].name):
+        with cells.cells_of(each.tables[0].name if each.tables else ""):
             kind = each.kind or _infer_kind(values)
-            size = (
-                len(cells.read_vectors(values.iloc[:1])[0])
-                if kind == "vector" and len(values)
-                else 1
-            )
+            own: dict[str, Any] = {"words": words} if kind == "text" else {}
+            if kind == "vector" and len(values):
+                own["size"] = len(cells.read_vectors(values.iloc[:1])[0])
         features.append(
-            Feature(column=each.column, scope=each.scope, kind=kind, size=size, width=each.width)
+            Feature(column=each.column, scope=each.scope, kind=kind, width=each.width, **own)
         )
     return features
 
@@ -93,10 +94,11 @@ def _infer_kind(values: pd.Series) -> Kind:
     values = values.drop_duplicates()
     if values.str.fullmatch(_VECTOR).any():
         return "vector"
-    if (
-        values.str.contains(SEPARATOR, regex=False).any()
-        or values.str.match(cells.QUOTED_LIST).any()
-    ):
+    lists = values.str.contains(SEPARATOR, regex=False) | values.str.match(cells.QUOTED_LIST)
+    wordy = values.str.count(r"[^\W\d]\S*") >= MIN_WORDS
+    if len(values) > MIN_TEXTS and (wordy & ~lists).mean() > 0.5:
+        return "text"
+    if lists.any():
         return "multi"
     numbers, unreadable = cells.to_numbers(values)
     # As categories, these would lose their meaning silently. As numbers, they get a message.

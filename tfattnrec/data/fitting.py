@@ -23,6 +23,7 @@ from tfattnrec.schema import (
     TOTALS,
     Catalogue,
     Feature,
+    Links,
     Schema,
     Table,
 )
@@ -84,6 +85,7 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
         "user": _counted(survey.users, statistics, "user"),
         "item": _counted(survey.items, statistics, "item"),
     }
+    catalogues["member"] = _counted_by_groups(survey.members, survey.groups, catalogues["user"])
     features, tables = [], {}
     for feature in survey.features:
         # A user's or an item's feature occurs as often as its owner does.
@@ -119,6 +121,10 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
         negative_sampling=config.negative_sampling,
         keep_negatives=config.keep_negatives,
         witnesses=survey.witnesses,
+        calendar=survey.calendar,
+        members=catalogues["member"],
+        groups=survey.groups,
+        friends=survey.friends,
     )
 
 
@@ -139,6 +145,15 @@ def _counted(catalogue: Catalogue, statistics: Statistics, key: str) -> Catalogu
 
     totals = (statistics.counts[key], statistics.clicks[key], statistics.grades[key])
     return catalogue.model_copy(update=dict(zip(TOTALS, map(per_id, totals), strict=True)))
+
+
+def _counted_by_groups(members: Catalogue, links: Links | None, groups: Catalogue) -> Catalogue:
+    if links is None:
+        return members
+    owners, others, _ = links.arrays()
+    events = np.take(groups.events, owners - FIRST_ID)
+    totals = np.bincount(others - FIRST_ID, events, len(members.ids)).astype(int)
+    return members.model_copy(update={"events": tuple(totals.tolist())})
 
 
 def _table(feature: Feature, counts: pd.Series, min_count: int, buckets: int | None) -> Table:

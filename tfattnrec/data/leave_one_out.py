@@ -21,8 +21,8 @@ CUTOFFS = (_OFFSET // 2, _OFFSET + _OFFSET // 2)
 
 def find_cuts(log: Log, grouped: Callable[[pd.DataFrame], pd.DataFrame]) -> Cuts:
     """A user keeps at least one click for training. Among clicks at one time, a hash decides."""
-    if not log.columns.has_history:
-        raise InputError(f"The split {LEAVE_ONE_OUT} needs a user and a time (--user, --time).")
+    if not log.columns.user:
+        raise InputError(f"The split {LEAVE_ONE_OUT} needs a user column (--user).")
     parts = [part for part in (2, 1) if part not in log.parts]
 
     def newest_of(clicks: pd.DataFrame) -> pd.DataFrame:

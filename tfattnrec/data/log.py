@@ -1,7 +1,7 @@
 """An event log: tables whose columns have roles, read as batches of events."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +12,12 @@ from tfattnrec.config import AUTO, DataConfig
 from tfattnrec.data import cells, roles
 from tfattnrec.data.components import Components, find_components
 from tfattnrec.data.hashing import hash_text, mix
+from tfattnrec.data.links import LinkTable
 from tfattnrec.data.spans import Span, Use, find_spans
 from tfattnrec.data.tables import Source, Table, open_tables
 from tfattnrec.data.text_roles import Target, text_features
 from tfattnrec.data.times import read_times
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import join_texts
 from tfattnrec.schema import DOMAIN, EVENT_SCOPES, TARGET, TEXT, Columns, Feature, Scope
 
 PARTS = ("train", "validation", "test")
@@ -26,6 +26,10 @@ BEFORE_WINDOW = -2
 """In place of a part, for the events of older spans. They are only ever history."""
 LEFT_OUT = -3
 """In place of a part, for the texts that are no samples."""
+OF_MEMBERS = -4
+"""In place of a part, for a table of members' own events. They are only ever trained on."""
+ALONE = "\x01"
+"""Before a member's id, it names the group of just that member. Groups and people may share ids."""
 ROWS_PER_TABLE = 2**40
 """An event's `row` is its table's number times this, plus its row in that table."""
 
@@ -43,19 +47,15 @@ class Log:
     columns: Columns
     features: Sequence[Feature]
     components: Components | None
+    friends: LinkTable | None
+    members: LinkTable | None
 
     @classmethod
     def open(
-        cls,
-        data: Source | None,
-        config: DataConfig,
-        validation: Source | None = None,
-        test: Source | None = None,
-        items: Source | None = None,
-        users: Source | None = None,
-        target: Target | None = None,
+        cls, sources: Mapping[str, Source | None], config: DataConfig, target: Target | None = None
     ) -> "Log":
-        """`target` is that of a text task."""
+        """`sources` has some of the `PATH_KEYS`. `target` is that of a text task."""
+        data, validation, test = map(sources.get, ("data", "validation", "test"))
         if data is None:
             raise InputError("There is no log to train on. Give DATA, or set `data` in the config.")
         wanted = roles.wanted_names(config, target)
@@ -66,31 +66,40 @@ class Log:
             chosen = (span for span in spans if span.use in uses)
             return [(table, span) for span in chosen for table in open_tables(span.source, wanted)]
 
+        def opened(key: str) -> list[Table]:
+            source = sources.get(key)
+            return [] if source is None else open_tables(source, wanted)
+
         spans = find_spans(data, config)
         given: list[tuple[Table, int, Span | None]] = [
             (table, UNASSIGNED, span) for table, span in of_spans("training", "held out")
         ]
         shards = [table for table, _, _ in given]
-        for source, part in ((validation, 1), (test, 2)):
-            given += (
-                [] if source is None else [(t, part, None) for t in open_tables(source, wanted)]
-            )
+        given += [(table, part, None) for part in (1, 2) for table in opened(PARTS[part])]
         # Older spans may lack a feature that was added since, so they have no say in the features.
         tables = [table for table, _, _ in given]
         older = [(table, BEFORE_WINDOW, span) for table, span in of_spans("history")]
-        sides: dict[Scope, Source | None] = {"item": items, "user": users}
         side_tables: dict[Scope, Sequence[Table]] = {
-            scope: open_tables(source, wanted)
-            for scope, source in sides.items()
-            if source is not None
+            scope: side for scope in ("item", "user") if (side := opened(f"{scope}s"))
         }
+        of_friends, of_members, of_alone = map(opened, ("friends", "members", "member_events"))
+        if of_alone and not of_members:
+            raise InputError("--member-events needs --members, to say who is in which group.")
+        if of_members and config.user == AUTO and tables[0].find(roles.GROUP):
+            config = config.model_copy(update={"user": roles.GROUP})
         of_texts = text_features(tables, shards, config, target) if target else []
         config = config.model_copy(update={"label": None}) if target else config
-        has_items = items is not None or not (target and target.is_of_posts)
+        has_items = "item" in side_tables or not (target and target.is_of_posts)
         with_older = tables + [table for table, _, _ in older]
         columns = roles.find_columns(with_older, shards, config, has_items)
         if any(feature.role == DOMAIN for feature in of_texts):
             columns = columns.model_copy(update={"target_domain": config.target_domain})
+        friends = LinkTable.of_friends(of_friends, columns, config) if of_friends else None
+        members = LinkTable.of_members(of_members, columns, config) if of_members else None
+        people = {"friend": friends and friends.other, "member": members and members.other}
+        columns = columns.model_copy(update=people)
+        if members and "user" in side_tables and side_tables["user"][0].find(members.other):
+            side_tables["member"] = side_tables.pop("user")
         components = find_components(side_tables.get("item", ()), str(columns.item))
         features = roles.find_features(config, columns, tables, side_tables, components, of_texts)
         if columns.label is None and config.label == AUTO:
@@ -102,8 +111,11 @@ class Log:
             )
         if columns.has_history and columns.has_clock and not target:
             given += older
-        every_table, parts, spans_of = zip(*given, strict=True)
-        return cls(every_table, parts, spans_of, side_tables, columns, features, components)
+        given += [(table, OF_MEMBERS, None) for table in of_alone]
+        every, parts, spans_of = zip(*given, strict=True)
+        return cls(
+            every, parts, spans_of, side_tables, columns, features, components, friends, members
+        )
 
     @property
     def spans(self) -> list[Span]:
@@ -122,13 +134,18 @@ class Log:
         optional: Sequence[Feature] = [f for f in self.features if f.role == DOMAIN]
         if self.parts[number] == BEFORE_WINDOW:
             columns, optional = columns.model_copy(update={"weight": None}), self.features
-        used = [columns.time, columns.slot, columns.weight, columns.label and columns.label.column]
+        if is_of_members := self.parts[number] == OF_MEMBERS:
+            columns, optional = columns.model_copy(update={"user": columns.member}), self.features
+        used = [columns.user, columns.time, columns.slot, columns.weight]
+        used += [columns.label.column] if columns.label else []
         used += [name for feature in self.features for name in feature.columns]
         for batch in table.only(
             name for name in used if isinstance(name, str) and table.find(name)
         ):
             events = read_events(table, batch, columns, self.features, optional)
-            parts = self._parts_of(events, self.parts[number])
+            if is_of_members:
+                events["user"] = events["user"].cat.rename_categories(ALONE.__add__)
+            parts = self._parts_of(events, 0 if is_of_members else self.parts[number])
             yield batch, events.assign(row=events["row"] + number * ROWS_PER_TABLE, part=parts)
 
     @property
@@ -219,10 +236,10 @@ def read_events(
             if feature.scope in EVENT_SCOPES:
                 absent = feature in optional and not table.find(feature.column)
                 given = pd.Series("", batch.index, object) if absent else column(feature.column)
-                if feature.kind == "text":
-                    texts = (cells.code_text(column(name)) for name in feature.columns)
-                    given = pd.Series(list(map(join_texts, *texts)), batch.index, object)
-                events[feature.key] = feature_column(given, feature)
+                if further := list(map(column, feature.further_columns)):
+                    events[feature.key] = cells.code_texts([given, *further])
+                else:
+                    events[feature.key] = feature_column(given, feature)
     return pd.DataFrame(events)
 
 

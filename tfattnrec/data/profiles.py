@@ -73,7 +73,8 @@ class Profiler:
 
         def profile(span: Span) -> Profile:
             sample, (events, weights, clicks) = self._samples[span].events, self._totals[span]
-            spreads = {f.column: _spread(values(sample, f), f) for f in survey.features}
+            of_events = (feature for feature in survey.features if feature.scope != "member")
+            spreads = {f.column: _spread(values(sample, f), f) for f in of_events}
             if weight := survey.columns.weight:
                 spreads[weight] = Spread(missing=0, quantiles=_quantiles(sample["sample_weight"]))
             return Profile(

@@ -37,9 +37,8 @@ def find_reviews(schema: Schema, chunks: Iterable[pd.DataFrame], config: DataCon
     cut = tf.strings.reduce_join(words_of(as_tensor(kept[TEXT]), text.words).written, axis=1)
     return Reviews(
         per_document=config.reviews,
-        scale=(events[TARGET].min(), events[TARGET].max()),
-        users=tuple(_rows(schema, "user", kept["user"])),
-        items=tuple(_rows(schema, "item", kept["item"])),
+        users=tuple(schema.users.rows(kept["user"])),
+        items=tuple(schema.items.rows(kept["item"])),
         texts=tuple(each.decode() for each in cut.numpy()),
         ratings=tuple(kept[TARGET].tolist()),
         vectors=vectors,
@@ -53,7 +52,8 @@ def joined_reviews(schema: Schema, earlier: Schema) -> Reviews | None:
         return own
 
     def moved(rows: tuple[int, ...], side: Scope) -> np.ndarray:
-        return _rows(schema, side, earlier.catalogue(side).id_array()[np.subtract(rows, FIRST_ID)])
+        ids = earlier.catalogue(side).id_array()[np.subtract(rows, FIRST_ID)]
+        return schema.catalogue(side).rows(ids)
 
     users, items = (*own.users, *moved(old.users, "user")), (*own.items, *moved(old.items, "item"))
     both = pd.DataFrame({"user": users, "item": items})
@@ -73,7 +73,3 @@ def _newest(reviews: pd.DataFrame, per_document: int) -> pd.DataFrame:
     """Of each user and each item, with one to spare for the review that a sample must not see."""
     ranks = [reviews.groupby(owner).cumcount().to_numpy() for owner in ("user", "item")]
     return reviews[np.minimum(*ranks) <= per_document]
-
-
-def _rows(schema: Schema, side: Scope, ids: Iterable[str]) -> np.ndarray:
-    return FIRST_ID + pd.Index(schema.catalogue(side).id_array()).get_indexer(ids)

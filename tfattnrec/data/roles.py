@@ -13,6 +13,11 @@ from tfattnrec.errors import InputError, suggest
 from tfattnrec.schema import TEXT, Clock, Columns, Feature, Label, Scope
 
 DEFAULT_NAMES = {"user": "user_id", "session": "session_id", "time": "timestamp", "label": "label"}
+GROUP = "group_id"
+"""The default of `user` for a log with members."""
+MEMBER = "member"
+"""The feature that is a member's id, whatever its column is called."""
+TEXT_FEATURE_WORDS = 32
 TITLE = "title"
 """The column of a side table that names each id for people. It is no feature, unless declared."""
 
@@ -20,6 +25,7 @@ TITLE = "title"
 def wanted_names(config: DataConfig, target: Target | None) -> list[str]:
     """The names by which a header row is recognised."""
     given = [config.user, config.session, config.item, config.time, config.label]
+    given += [config.friend, config.member, GROUP]
     given += [*(config.text or [TEXT]), target.column] if target else []
     return [name for name in given if name and name != AUTO] + list(DEFAULT_NAMES.values())
 
@@ -93,6 +99,10 @@ def find_features(
         "history": config.history_features,
     }
     features = []
+    if columns.member:
+        features += _of_members(config, columns.member, side_tables.get("member", ()))
+        of_members = {feature.column.casefold() for feature in features}
+        declared["user"] = [s for s in config.user_features if s.name.casefold() not in of_members]
     for scope, settings in declared.items():
         id_column, side = ids.get(scope), side_tables.get(scope)
         if scope == "user" and id_column is None and (settings or side):
@@ -120,9 +130,22 @@ def find_features(
                 )
             column, *_ = (table.require(setting.name) for table in tables)
             features.append(Declared(column, scope, setting.type, setting.width, tuple(tables)))
-    typed = with_types(features) + ([components.feature] if components else []) + [*of_texts]
+    typed = with_types(features, config.text_length or TEXT_FEATURE_WORDS)
+    typed += ([components.feature] if components else []) + [*of_texts]
     _check_distinct(typed, columns)
     return typed
+
+
+def _of_members(config: DataConfig, id_column: str, side: Sequence[Table]) -> list[Declared]:
+    """The user features that a table of people has, or all its columns if none are declared."""
+    settings = [each for each in config.user_features if side and side[0].find(each.name)]
+    if side and not config.user_features:
+        skipped = ("", side[0].require(id_column), side[0].find(TITLE))
+        settings = [FeatureConfig(name=name) for name in side[0].columns if name not in skipped]
+    return [Declared(MEMBER, "member", "categorical", None, ())] + [
+        Declared(side[0].require(each.name), "member", each.type, each.width, tuple(side))
+        for each in settings
+    ]
 
 
 def check_no_label_is_overlooked(log: Sequence[Table], used: Sequence[str | None]) -> None:

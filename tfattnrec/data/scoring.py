@@ -9,16 +9,20 @@ import pandas as pd
 
 from tfattnrec.config import DataConfig
 from tfattnrec.data.catalogues import CatalogueBuilder, extended
-from tfattnrec.data.cells import UNLABELLED, parse_label, read_ids
+from tfattnrec.data.cells import UNLABELLED, cells_of, parse_label, read_feature, read_ids
 from tfattnrec.data.chunks import make_chunks, sort_events
-from tfattnrec.data.log import groups_of, read_events
+from tfattnrec.data.log import groups_of, missing_values, read_events
 from tfattnrec.data.roles import clock_of
-from tfattnrec.data.tables import Source, Table, open_tables
+from tfattnrec.data.tables import FrameTable, Source, Table, open_tables
 from tfattnrec.data.times import NOW
 from tfattnrec.errors import InputError
-from tfattnrec.schema import Clock, Columns, Feature, Schema, Scope
+from tfattnrec.protocol import MEMBERS, SEPARATOR
+from tfattnrec.schema import ALWAYS, Catalogue, Clock, Columns, Feature, Links, Schema, Scope
 
 log = logging.getLogger(__name__)
+
+_LISTED = "\x02"
+"""Before a list of members, it is an id that no log has."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,10 @@ def read_rows(
     columns = _with_own_date_order(columns, [*tables, *past_tables])
 
     given = [(table, batch) for table in tables for batch in table.batches()]
+    as_given = pd.concat([batch for _, batch in given] or [pd.DataFrame()], ignore_index=True)
     past = [(table, batch) for table in past_tables for batch in table.batches()]
+    if schema.groups:
+        given, schema = _with_new_groups(given, schema, str(columns.user))
     if not given:
         raise InputError(f"{tables[0].name} has no rows to score.")
     targets = pd.concat(
@@ -73,6 +80,8 @@ def read_rows(
         clicks_only=events["user"].isin(unlabelled_users) | (not any_labels),
         given=events.index < len(targets),
     )
+    if schema.protocol.timeless:
+        events["time"] = events["given"].astype(np.int64)
     if columns.has_history and not past and (targets["label"] == UNLABELLED).all():
         log.warning(
             "These rows have no labels, so they have no histories. Give some with --history."
@@ -81,10 +90,38 @@ def read_rows(
     events = sort_events(events, schema.features, columns)
     history_length = schema.protocol.history_length(schema.history_length, training=False)
     return RowsToScore(
-        rows=pd.concat([batch for _, batch in given], ignore_index=True),
+        rows=as_given,
         chunks=make_chunks(events, events["given"].to_numpy(), history_length),
         schema=_with_new_ids(schema, columns, past + given),
     )
+
+
+def _with_new_groups(
+    given: Sequence[tuple[Table, pd.DataFrame]], schema: Schema, user: str
+) -> tuple[list[tuple[Table, pd.DataFrame]], Schema]:
+    """A row with a list of `members` is of a group of just those, whatever its id says."""
+    batches, lists = [], set()
+    for table, batch in given:
+        if name := table.find(MEMBERS):
+            with cells_of(table.name):
+                listed = read_feature(batch[name], Feature(column=name, scope="user", kind="multi"))
+            column = table.find(user) or user
+            ids = np.where(listed == "", batch.get(column, ""), _LISTED + listed)
+            lists |= set(listed) - {""}
+            batch = batch.assign(**{column: ids})
+            table = FrameTable(batch, table.name)
+        batches.append((table, batch))
+    if not lists:
+        return batches, schema
+    members = pd.Series(sorted(lists)).str.split(SEPARATOR)
+    features, ids = schema.of("user"), _LISTED + np.array(sorted(lists), object)
+    values = {feature.key: missing_values(feature, len(ids)) for feature in features}
+    users = extended(schema.users, Catalogue.of(ids, values), features)
+    each = members.map(dict.fromkeys).map(list).explode()
+    new = users.rows(ids[each.index]), schema.members.rows(each), np.full(len(each), ALWAYS)
+    assert schema.groups is not None
+    groups = Links.of(*map(np.append, schema.groups.arrays(), new))
+    return batches, schema.model_copy(update={"users": users, "groups": groups})
 
 
 def _renamed(columns: Columns, names: Mapping[str, str]) -> Columns:

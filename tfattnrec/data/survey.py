@@ -13,9 +13,12 @@ from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.cutoffs import find_cutoffs
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.leave_one_out import Cuts
+from tfattnrec.data.left_out import FOR_PLACING, LeftOut, Posts
 from tfattnrec.data.log import (
+    ALONE,
     BEFORE_WINDOW,
     LEFT_OUT,
+    OF_MEMBERS,
     PARTS,
     ROWS_PER_TABLE,
     UNASSIGNED,
@@ -23,13 +26,23 @@ from tfattnrec.data.log import (
     groups_of,
 )
 from tfattnrec.data.moments import Moments
-from tfattnrec.data.reposts import FOR_PLACING, LeftOut, Posts
+from tfattnrec.data.people import People
+from tfattnrec.data.roles import MEMBER
 from tfattnrec.data.spans import SpanTotals
 from tfattnrec.data.tallies import ByGroup, Tally, find
 from tfattnrec.data.threads import one_ahead
 from tfattnrec.data.witnesses import WITNESSES, EventKeys, LowestKeys, by_part
 from tfattnrec.errors import InputError
-from tfattnrec.schema import Catalogue, Columns, Feature, Frozen, Scope, Witnesses
+from tfattnrec.schema import (
+    CATALOGUE_SCOPES,
+    Calendar,
+    Catalogue,
+    Columns,
+    Feature,
+    Frozen,
+    Links,
+    Witnesses,
+)
 
 
 class Survey(Frozen):
@@ -39,6 +52,9 @@ class Survey(Frozen):
     features: tuple[Feature, ...]
     users: Catalogue
     items: Catalogue
+    members: Catalogue = Catalogue()
+    groups: Links | None = None
+    friends: Links | None = None
     sizes: tuple[int, int, int]
     """Events in the training, validation and test parts."""
     split: str
@@ -46,6 +62,7 @@ class Survey(Frozen):
     cutoffs: tuple[int, int]
     """The `order` at which the validation part and the test part begin."""
     periods: tuple[int, ...] = Field(repr=False)
+    calendar: Calendar | None = None
     session_orders: ByGroup = Field(repr=False)
     """For a log with positions, the first row of each session."""
     cuts: Cuts | None = Field(repr=False)
@@ -58,7 +75,8 @@ class Survey(Frozen):
     left_out: LeftOut = Field(LeftOut(), repr=False)
 
     def describe(self) -> str:
-        catalogues = {"users": self.users.ids, "items": self.items.ids}
+        users = [each for each in self.users.ids if not each.startswith(ALONE)]
+        catalogues = {"groups" if self.groups else "users": users, "items": self.items.ids}
         owners = " and ".join(f"{len(ids):,} {name}" for name, ids in catalogues.items() if ids)
         training, validation, test = self.sizes
         lines = [
@@ -68,7 +86,14 @@ class Survey(Frozen):
         ]
         if self.older_events:
             lines.append(f"Histories reach back over {self.older_events:,} older events.")
-        ids = (self.columns.user, self.columns.item)
+        if self.friends:
+            lines.append(_described(self.friends, len(users), "links to friends", "users"))
+        if self.groups:
+            alone = len(self.users.ids) - len(users)
+            lines.append(_described(self.groups, len(users), "memberships", "groups", alone))
+        if own := self.left_out.kept_of_members:
+            lines.append(f"Training also has {own:,} events of members by themselves.")
+        ids = (self.columns.user, self.columns.item, MEMBER)
         if features := [f"{f.column}:{f.kind}" for f in self.features if f.column not in ids]:
             lines.append(f"Features: {', '.join(features)}.")
         if self.columns.target_domain:
@@ -87,12 +112,18 @@ class Survey(Frozen):
         order = order + leave_one_out.offsets(events, group, self.cuts)
         by_cutoffs = np.searchsorted(self.cutoffs, order, side="right")
         parts = np.where(events["part"] == UNASSIGNED, by_cutoffs, events["part"]).astype(np.int8)
-        parts[events["row"].isin(self.left_out.reposts)] = LEFT_OUT
+        parts[self.left_out.holds(events)] = LEFT_OUT
         return events.assign(
             clicks_only=self.columns.label is None,
             part=parts,
             period=np.searchsorted(self.periods, order, side="right").astype(np.int16),
         )
+
+
+def _described(links: Links, owners: int, kind: str, of: str, alone: int = 0) -> str:
+    owned = links.arrays()[0]
+    without = owners + alone - len(np.unique(owned))
+    return f"There are {len(owned) - alone:,} {kind}, and {without:,} {of} have none."
 
 
 def grouped(events: pd.DataFrame, columns: Columns) -> pd.DataFrame:
@@ -110,10 +141,9 @@ def survey(
 
     `keep` is given each batch of `grouped` events, so that the log need not be read again.
     """
-    scopes: tuple[Scope, ...] = ("user", "item")
     builders = {
-        scope: CatalogueBuilder(features)
-        for scope in scopes
+        scope: CatalogueBuilder(features, getattr(log.columns, scope))
+        for scope in CATALOGUE_SCOPES
         if (features := [feature for feature in log.features if feature.scope == scope])
     }
     for scope, tables in log.side_tables.items():
@@ -130,18 +160,22 @@ def survey(
     seed = None if log.has_window else config.seed
     spans = SpanTotals(log.spans)
     keys_of, lowest = EventKeys(log), LowestKeys(WITNESSES)
-    posts = Posts(log.posts) if log.posts else None
+    posts, people = Posts(log.posts) if log.posts else None, People(log)
     held_out_first = sorted(range(len(log.tables)), key=lambda number: -log.parts[number])
     batches = ((number, *each) for number in held_out_first for each in log.read(number))
     for number, batch, events in one_ahead(batches):
         table = log.tables[number]
-        for scope, builder in builders.items():
-            builder.add(table, batch, events[scope].array, older=log.parts[number] == BEFORE_WINDOW)
+        for scope in builders.keys() & {"user", "item"}:
+            builders[scope].add(
+                table, batch, events[scope].array, log.parts[number] == BEFORE_WINDOW
+            )
         group = grouped(events, log.columns)["group"].to_numpy()
         if span := log.span_of[number]:
             spans.add(span, events[events["part"] != LEFT_OUT] if posts else events)
         keep(events)
-        if log.parts[number] == BEFORE_WINDOW:
+        if log.parts[number] == OF_MEMBERS:
+            people.add(events)
+        if log.parts[number] in (BEFORE_WINDOW, OF_MEMBERS):
             continue
         if log.columns.positional:
             sessions = sessions.with_new(group, events["row"].to_numpy())
@@ -158,23 +192,20 @@ def survey(
     if log.has_window:
         spans.check(log.columns)
     for number, part in enumerate(log.parts):
-        if part not in (*moments, BEFORE_WINDOW):
+        if part not in (*moments, BEFORE_WINDOW, OF_MEMBERS):
             domain = log.columns.target_domain
             which = f" of the domain {domain!r}" if domain else " with a label" * bool(posts)
             raise InputError(f"{log.tables[number].name} has a header but no rows{which}.")
+    people.enrol(builders)
     catalogues = {scope: builder.build() for scope, builder in builders.items()}
 
-    held_out = spans.events("held out")
-    sizes, cutoffs, periods = find_cutoffs(moments, log, config, held_out, bool(cuts))
     surveyed = Survey(
         columns=log.columns,
         features=tuple(log.features),
-        users=catalogues.get("user", Catalogue()),
-        items=catalogues.get("item", Catalogue()),
-        sizes=sizes,
+        **{f"{scope}s": catalogues.get(scope, Catalogue()) for scope in CATALOGUE_SCOPES},
+        **people.links(catalogues),
+        **find_cutoffs(moments, log, config, spans.events("held out"), bool(cuts))._asdict(),
         split=_in_words(log, by_last_clicks=bool(cuts)),
-        cutoffs=cutoffs,
-        periods=periods,
         session_orders=sessions,
         cuts=cuts,
         seed=seed,
@@ -183,6 +214,10 @@ def survey(
     if posts:
         left_out, remaining = posts.sift(surveyed.place)
         surveyed = surveyed.model_copy(update={"left_out": left_out, "sizes": remaining})
+    if OF_MEMBERS in log.parts:
+        by_time = log.columns.has_clock and not cuts
+        left_out = people.sift(lambda events: surveyed.place(grouped(events, log.columns)), by_time)
+        surveyed = surveyed.model_copy(update={"left_out": left_out})
     return surveyed.model_copy(update={"witnesses": by_part(surveyed.place(lowest.events))})
 
 

@@ -75,8 +75,8 @@ class Table:
 class FrameTable(Table):
     """Rows are numbered from 0, as `iloc` does."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.name = "The DataFrame"
+    def __init__(self, frame: pd.DataFrame, name: str = "The DataFrame") -> None:
+        self.name = name
         self.columns = [str(column) for column in frame.columns]
         self._frame = frame
 

@@ -42,9 +42,11 @@ def text_features(
                 )
         return tables[0].require(name)
 
-    first, *further = (required(name, "text") for name in config.text or (TEXT,))
+    # Not every model of ratings reads reviews.
+    usual = (TEXT,) if target.is_of_posts or tables[0].find(TEXT) else ()
+    texts = [required(name, "text") for name in config.text or usual]
     label = required(target.column_in(config), "label")
-    if label in (first, *further):
+    if label in texts:
         raise InputError(
             f"The label comes from {label!r}, so as text it would give the answer away."
         )
@@ -52,14 +54,15 @@ def text_features(
         Feature(
             role=TEXT,
             column=first,
-            further_columns=tuple(further),
+            further_columns=tuple(texts[1:]),
             scope="context" if target.is_of_posts else "outcome",
             kind="text",
             words=config.text_length or target.text_length,
             hashtags=target.kind != "multi",
-        ),
-        Feature(role=TARGET, column=label, scope="outcome", kind=target.kind),
+        )
+        for first in texts[:1]
     ]
+    features.append(Feature(role=TARGET, column=label, scope="outcome", kind=target.kind))
     domain = tables[0].find(DOMAIN) if config.domain == AUTO else config.domain
     if target.kind == "categorical" and (domain or config.target_domain):
         column = required(domain or DOMAIN, "domain", shards)

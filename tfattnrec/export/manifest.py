@@ -100,6 +100,7 @@ def _columns(schema: Schema) -> dict[str, Any]:
     return {
         "user": columns.user,
         "item": columns.item,
+        "member": columns.member,
         "time": columns.time,
         "time_unit_seconds": columns.clock.unit and columns.clock.unit / 1e6,
         "label": label and label.column,
@@ -124,6 +125,7 @@ def _sources(schema: Schema) -> dict[str, dict[str, Any]]:
     columns = _columns(schema)
     roles = dict.fromkeys(["item", *protocol.COUNTS], "item")
     roles |= {"user": "user", "time": "time", "history_times": "time", "history_labels": "label"}
+    roles[protocol.MEMBERS] = "member"
     features = {
         name: {"column": feature.column, "scope": feature.scope, "kind": feature.kind}
         for name, feature in features_by_input(schema).items()

@@ -86,6 +86,20 @@ class AdditiveAttention(Attention):
 
 
 @serializable
+class GraphAttention(Attention):
+    """`score = leaky_relu(w . [q, k] + b)`, as in Velickovic et al. (2018)."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.of_key = keras.layers.Dense(1, use_bias=False, dtype=self.dtype_policy)
+        self.of_query = keras.layers.Dense(1, dtype=self.dtype_policy)
+
+    def scores(self, queries: tf.Tensor, keys: Steps) -> tf.Tensor:
+        per_query = keys.spread(run_stack([self.of_query], queries))
+        return tf.nn.leaky_relu(run_stack([self.of_key], keys.values) + per_query)
+
+
+@serializable
 class ProductAttention(Attention):
     """`score = w . activation(W (q * k) + b)`, as in NAIS.
 

@@ -4,7 +4,11 @@ from tfattnrec.models.collaborative.acf import ACF
 from tfattnrec.models.collaborative.attentive_music import AttentiveMusic
 from tfattnrec.models.collaborative.bpr_mf import BPRMF
 from tfattnrec.models.collaborative.deepcf_a import DeepCFA
+from tfattnrec.models.collaborative.multimodal_fusion import MultimodalFusion
 from tfattnrec.models.collaborative.nais import NAIS
+from tfattnrec.models.group.group_mf import GroupMF
+from tfattnrec.models.group.group_model import GroupModel
+from tfattnrec.models.group.mosan import MoSAN
 from tfattnrec.models.next_item.attrec import AttRec
 from tfattnrec.models.next_item.narm import NARM, NARMRanking
 from tfattnrec.models.next_item.sasrec import SASRec
@@ -15,6 +19,7 @@ from tfattnrec.models.ranking.atrank import ATRank
 from tfattnrec.models.ranking.autoint import AutoInt
 from tfattnrec.models.ranking.bst import BST
 from tfattnrec.models.ranking.ca_rnn import CARNN
+from tfattnrec.models.ranking.dadm import DADM
 from tfattnrec.models.ranking.dcn_v2 import DCNv2
 from tfattnrec.models.ranking.dien import DIEN
 from tfattnrec.models.ranking.din import DIN
@@ -37,12 +42,14 @@ from tfattnrec.models.review.deepclfm import DeepCLFM
 from tfattnrec.models.review.deepconn import DeepCoNN
 from tfattnrec.models.review.haup import HAUP
 from tfattnrec.models.review.placement_cnn import PlacementCNN
+from tfattnrec.models.social.danser import DANSER, DANSERRanking
+from tfattnrec.models.social.dgrec import DGRec
 from tfattnrec.models.tagging.ac_bilstm import ACBiLSTM
 from tfattnrec.models.tagging.co_attention_hashtag import CoAttentionHashtag
 from tfattnrec.models.tagging.global_local_cnn import GlobalLocalCNN
 from tfattnrec.models.tagging.temporal_hashtag_lstm import TemporalHashtagLSTM
 from tfattnrec.models.tagging.topical_lstm import TopicalLSTM
-from tfattnrec.tasks.text import ClassificationModel, RatingModel, TaggingModel
+from tfattnrec.tasks.text import ClassificationModel, RatingModel, ReviewModel, TaggingModel
 from tfattnrec.tasks.top_k import DotProductModel, NextItemModel, PairwiseModel, Query
 
 __all__ = [
@@ -53,6 +60,8 @@ __all__ = [
     "BPRMF",
     "BST",
     "CARNN",
+    "DADM",
+    "DANSER",
     "DIEN",
     "DIN",
     "DSIN",
@@ -77,7 +86,9 @@ __all__ = [
     "AutoInt",
     "ClassificationModel",
     "CoAttentionHashtag",
+    "DANSERRanking",
     "DCNv2",
+    "DGRec",
     "DeepCFA",
     "DeepCLFM",
     "DeepCoNN",
@@ -85,14 +96,19 @@ __all__ = [
     "EmbeddingMLP",
     "FieldModel",
     "GlobalLocalCNN",
+    "GroupMF",
+    "GroupModel",
     "HistoryModel",
     "LSTMPlusPlus",
+    "MoSAN",
+    "MultimodalFusion",
     "NARMRanking",
     "NextItemModel",
     "PairwiseModel",
     "PlacementCNN",
     "Query",
     "RatingModel",
+    "ReviewModel",
     "SASRec",
     "SLiRec",
     "TaggingModel",

@@ -68,12 +68,12 @@ def new_attention(options: Any, activation: str = "tanh", **arguments: Any) -> l
 
     `activation` is that of the additive scorer. The `mlp` one has the model's own.
     """
-    units = options.attention_units
     if options.attention == "none":
         return layers.UniformAttention()
     if options.attention == "mlp":
         arguments = {"normalize": "softmax", **arguments}
-        return layers.ActivationUnit(units, getattr(options, "activation", "relu"), **arguments)
+        own = getattr(options, "activation", "relu")
+        return layers.ActivationUnit(options.attention_units, own, **arguments)
     if options.attention == "additive":
         return layers.AdditiveAttention(additive_units(options), activation, **arguments)
     if options.attention == "product":

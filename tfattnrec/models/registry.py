@@ -13,10 +13,11 @@ from tfattnrec.tasks import Recommender
 ModelClass = TypeVar("ModelClass", bound=type[Recommender])
 
 _MODELS: dict[tuple[str, str], type[Recommender]] = {}
+_OTHER_NAMES: dict[str, str] = {}
 
 
-def register(name: str) -> Callable[[ModelClass], ModelClass]:
-    """A class decorator. A name may be registered once for each task."""
+def register(name: str, also: str | None = None) -> Callable[[ModelClass], ModelClass]:
+    """A class decorator. A name may be registered once for each task. `also` is a second name."""
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
         raise ValueError(f"A model's name is lower case with hyphens, unlike {name!r}.")
 
@@ -27,6 +28,7 @@ def register(name: str) -> Callable[[ModelClass], ModelClass]:
             raise ValueError(f"The name {name!r} is taken by {holder.__qualname__}.")
         model.registered_name = name
         _MODELS[name, model.task_name] = serializable(model)
+        _OTHER_NAMES.update({also: name} if also else {})
         return model
 
     return add
@@ -40,6 +42,7 @@ def registered() -> list[type[Recommender]]:
 def tasks_of(name: str) -> dict[str, type[Recommender]]:
     """The classes of that name by their tasks, in the order of their registration."""
     _load_plugins()
+    name = _OTHER_NAMES.get(name, name)
     tasks = {key[1]: model for key, model in _MODELS.items() if key[0] == name}
     if not tasks:
         known = sorted({known for known, _ in _MODELS})

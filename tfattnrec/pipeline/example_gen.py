@@ -15,7 +15,7 @@ from tfx.types.standard_artifacts import Examples
 
 from tfattnrec.config import PATH_KEYS, Config
 from tfattnrec.data.buckets import bucket_count, scatter
-from tfattnrec.data.chunks import part_chunks, sort_events
+from tfattnrec.data.chunks import part_chunks
 from tfattnrec.data.log import PARTS, Log
 from tfattnrec.data.profiles import Profiler
 from tfattnrec.data.records import to_example, to_records
@@ -33,7 +33,7 @@ from tfattnrec.training import model_class
 log = logging.getLogger(__name__)
 
 SURVEY_FILE = "survey.json"
-"""Beside the splits of `examples`. It holds the catalogues, and so the side tables."""
+"""Beside the splits of `examples`. Its catalogues and links hold the side tables."""
 
 
 @tfx.dsl.components.component(use_beam=True)
@@ -47,8 +47,8 @@ def ExampleGen(
     settings = _settings(config, data)
     model, paths = model_class(settings), {key: getattr(settings, key) for key in PATH_KEYS}
     task = get_task(model.task_name)
-    event_log = Log.open(config=settings, target=task.target, **paths)
-    model.check_columns(event_log.columns)
+    event_log = Log.open(paths, settings, task.target)
+    model.check_log(event_log.columns, event_log.features)
     task.check(event_log.columns, settings)
     profiler = Profiler(event_log)
     surveyed = survey(event_log, settings, keep=profiler.add)
@@ -120,11 +120,11 @@ class _Job:
         for _, events in self._log.read(table, stretch):
             events = grouped(events, self._log.columns)
             total = sum(self._survey.sizes) + self._survey.older_events
+            total += self._survey.left_out.kept_of_members
             yield from scatter(events, bucket_count(total))
 
     def sort(self, bucket: int, batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
-        events = self._survey.place(joined(list(batches)))
-        return sort_events(events, self._survey.features, self._survey.columns)
+        return get_task(self._task_name).in_order(joined(list(batches)), self._survey)
 
     def chunk(self, events: pd.DataFrame, part: int) -> Iterator[bytes]:
         length = get_task(self._task_name).history_length(self._config, part)

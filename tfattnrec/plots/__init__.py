@@ -3,6 +3,7 @@
 from tfattnrec.plots.heat_maps import field_pairs, heads, heat_map
 from tfattnrec.plots.history import Explanation, checked
 from tfattnrec.plots.images import regions
+from tfattnrec.plots.influences import influences, named
 from tfattnrec.plots.shares import long_term_share
 from tfattnrec.plots.style import Plot
 from tfattnrec.plots.timelines import timeline
@@ -13,6 +14,7 @@ __all__ = [
     "field_pairs",
     "heads",
     "heat_map",
+    "influences",
     "long_term_share",
     "of",
     "regions",
@@ -22,7 +24,9 @@ __all__ = [
 
 
 def of(explanation: Explanation) -> Plot:
-    """The plot that fits: words or field pairs for a model that has them, or else the timeline."""
+    """The plot that fits: influences, words or field pairs if it has any, or else the timeline."""
+    if isinstance(explanation, dict) and named(explanation, limit=1):
+        return influences(explanation)
     if isinstance(explanation, dict) and "events" not in explanation:
         return words(explanation)
     return field_pairs(explanation) if checked(explanation).get("pairs") else timeline(explanation)

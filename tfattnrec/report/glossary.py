@@ -35,6 +35,7 @@ BASELINES = {
     "counting": "The item's and the user's past click rates",
     "popularity": "The most popular items first",
     "co_occurrence": "Items often clicked near the user's latest",
+    "members_average": "Items like those that the members chose, on average",
     "mean": "The mean rating, for everyone",
     "biases": "The mean, plus a user's and an item's own offset",
     "frequency": "The most frequent labels, for every text",

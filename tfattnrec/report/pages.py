@@ -11,6 +11,7 @@ from matplotlib.colors import to_hex
 
 from tfattnrec.plots import style, text
 from tfattnrec.plots.history import history
+from tfattnrec.plots.influences import named
 from tfattnrec.report import examples, glossary
 from tfattnrec.report.comparison import Standings
 from tfattnrec.report.run import Findings, Run, deletion_ratio
@@ -61,6 +62,7 @@ def _templates() -> jinja2.Environment:
         "deletion_ratio": deletion_ratio,
         "examples": examples,
         "history": history,
+        "named": named,
         "palette": style,
     }
     return templates

@@ -61,7 +61,9 @@ class _Served:
 
     def check_ranks(self) -> None:
         if self.texts:
-            raise InputError(f"A {self.manifest['task']} model reads text. Use predict or explain.")
+            raise InputError(
+                f"A {self.manifest['task']} model ranks no items. Use predict or explain."
+            )
 
     @property
     def rank_inputs(self) -> dict[str, tf.TensorSpec]:
@@ -125,6 +127,7 @@ class Client:
         history_features: Mapping[str, Iterable[Any]] | None = None,
         item_features: Mapping[Any, Mapping[str, Any]] | pd.DataFrame | None = None,
         above: Iterable[Any] | None = None,
+        members: Iterable[Any] | None = None,
         timeout: float | None = None,
     ) -> list[float]:
         """The score of each candidate, in the order given.
@@ -148,6 +151,8 @@ class Client:
                 keeps the values that it was exported with.
             above: For a model trained with slots, the items already placed on this page, from
                 the top down.
+            members: For a model of groups, the people to recommend to. Without them, `user` names
+                a group of the table that the model was trained with.
         """
         deadline = self._deadline(timeout)
         parts = {
@@ -161,6 +166,7 @@ class Client:
             "history_features": history_features,
             "item_features": item_features,
             "above": above,
+            "members": members,
         }
         request = self._requests(deadline).rank(**self._plain(parts, deadline))
         if not (count := request["candidate_count"][0]):
@@ -236,9 +242,9 @@ class Client:
         Args:
             rows: A DataFrame or dicts. Each row is a request of its own, with the log's columns
                 for the item, and any for the user, the time and features. `history` holds a
-                list, as may `history_labels`, `history_times`, `history_feature_NAME` and
-                `items_above`. Other columns are ignored. For a text model, a row has a `text`,
-                or a `user` and an `item`, and a post gets its best labels: see `docs/text.md`.
+                list, as may `history_labels`, `history_times`, `history_feature_NAME`,
+                `items_above` and `members`. Other columns are ignored. For ratings a row has a
+                `user` and an `item`. A post has a `text`, and gets its labels: see `docs/text.md`.
             batch_size: Rows in one call. A batching server refuses more than its `max_batch_size`.
         """
         if not isinstance(batch_size, numbers.Integral) or batch_size < 1:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfattnrec.protocol import ABOVE, ABSENT, COUNTS, is_per_step
+from tfattnrec.serving.influences import named_lists
 
 Explanation = dict[str, Any]
 """`docs/explanations.md` lists its keys."""
@@ -15,7 +16,7 @@ _Row = dict[str, Any]
 
 def explanation(request: Mapping[str, Any], outputs: Mapping[str, Any]) -> Explanation:
     """The first row of a request to `explain`, and of its answer."""
-    asked, answer = _first_row(request), _first_row(outputs)
+    asked, answer = first_row(request), first_row(outputs)
     result = _named(asked["item"], answer.pop("title", None)) | {"score": answer.pop("score")}
     if asked.get("time", ABSENT) != ABSENT:
         result["time"] = asked["time"]
@@ -24,6 +25,7 @@ def explanation(request: Mapping[str, Any], outputs: Mapping[str, Any]) -> Expla
         result["sessions"] = _sessions(result["events"])
     if "field_names" in answer:
         result |= _fields(answer)
+    result |= named_lists(answer)
     titles = answer.pop(f"{ABOVE}_titles", None)
     if ABOVE in answer:
         weighed = zip(_items(asked, ABOVE, titles), answer.pop(ABOVE), strict=False)
@@ -33,7 +35,7 @@ def explanation(request: Mapping[str, Any], outputs: Mapping[str, Any]) -> Expla
     return result | dict(sorted(answer.items()))
 
 
-def _first_row(tensors: Mapping[str, Any]) -> _Row:
+def first_row(tensors: Mapping[str, Any]) -> _Row:
     """The axis of events comes first here, and last in the tensors."""
 
     def plain(values: np.ndarray) -> Any:

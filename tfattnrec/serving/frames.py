@@ -8,13 +8,14 @@ from typing import Any
 import pandas as pd
 
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.protocol import ABOVE, as_id
+from tfattnrec.protocol import ABOVE, MEMBERS, as_id
 from tfattnrec.serving.requests import as_mapping, is_missing
 
 Parts = dict[str, Any]
 """Arguments of `Client.rank`."""
 
-_LISTS = {name: name for name in ("history", "history_labels", "history_times")} | {ABOVE: "above"}
+_LISTS = {name: name for name in ("history", "history_labels", "history_times", MEMBERS)}
+_LISTS |= {ABOVE: "above"}
 """The columns of `predict` that hold a list in each cell, and the arguments that they are."""
 _SCOPES = ("context", "candidate", "item")
 

@@ -21,13 +21,16 @@ import tensorflow as tf
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.protocol import (
     ABOVE,
-    ABOVE_COUNT,
     ABSENT,
+    COUNTS,
+    GROUP_INPUTS,
     LIST_INPUTS,
     MAX_EXPLAINED,
     MAX_K,
     MAX_SECONDS,
+    MAX_TEXT_BYTES,
     MAX_WIDTHS,
+    MEMBERS,
     NEW,
     NEW_COUNT,
     NEW_ITEM_INPUTS,
@@ -38,6 +41,7 @@ from tfattnrec.protocol import (
     as_id,
     input_name,
     is_per_step,
+    join_texts,
     join_values,
     microseconds_per_unit,
     new_item_input,
@@ -46,7 +50,8 @@ from tfattnrec.protocol import (
 Time = int | float | str | datetime | np.datetime64
 Arrays = dict[str, np.ndarray]
 
-_FIXED = RANK_INPUTS | PAGE_INPUTS | NEW_ITEM_INPUTS | LIST_INPUTS | {"item": ("string", 1)}
+_FIXED = RANK_INPUTS | PAGE_INPUTS | NEW_ITEM_INPUTS | GROUP_INPUTS | LIST_INPUTS
+_FIXED |= {"item": ("string", 1)}
 _PREFIXES = {
     "history_features": input_name("", per_event=True),
     "item_features": new_item_input(""),
@@ -128,6 +133,7 @@ class Requests:
         history_features: Mapping[str, Iterable[Any]] | None = None,
         item_features: Mapping[Any, Mapping[str, Any]] | None = None,
         above: Iterable[Any] | None = None,
+        members: Iterable[Any] | None = None,
         **unknown: Any,
     ) -> dict[str, Any]:
         for name in unknown:
@@ -152,13 +158,8 @@ class Requests:
             if any(later < earlier for earlier, later in itertools.pairwise(times)):
                 raise InputError("history_times must be in order, oldest first.")
             inputs["history_times"] = times
-        if above is not None:
-            if ABOVE not in self._inputs_with(ABOVE):
-                raise InputError(
-                    f"{self._model} was trained without --slot, so it takes no `above`."
-                )
-            above = _ids("above", above, ABOVE)
-            inputs |= {ABOVE: above or [""], ABOVE_COUNT: len(above)}
+        inputs |= self._listed("above", above, ABOVE, "--slot")
+        inputs |= self._listed("members", members, MEMBERS, "--members")
         for column, values in as_mapping("history_features", history_features).items():
             name = input_name(str(column), per_event=True)
             read = _reader(
@@ -173,6 +174,17 @@ class Requests:
             else:
                 inputs[name] = of_candidates(column, value, _reader(column, spec, kind, axes=2))
         return inputs | self._new_items(as_mapping("item_features", item_features))
+
+    def _listed(self, argument: str, values: Any, name: str, flag: str) -> dict[str, Any]:
+        """A list of ids that only some models take."""
+        if values is None:
+            return {}
+        if name not in self._inputs_with(name):
+            raise InputError(
+                f"{self._model} was trained without {flag}, so it takes no `{argument}`."
+            )
+        ids = _ids(argument, values, name)
+        return {name: ids or [""], COUNTS[name]: len(ids)}
 
     def _new_items(self, items: Mapping[Any, Any]) -> dict[str, Any]:
         if not items:
@@ -323,8 +335,9 @@ def _reader(column: str, spec: tf.TensorSpec, kind: str, axes: int) -> Callable[
     def read(value: Any) -> Any:
         if is_missing(value):
             return "" if is_text else np.full(shape, np.nan)
-        if kind == "categorical":
-            return read_id(f"feature {column!r}", value)
+        if kind in ("categorical", "text"):
+            text = read_id(f"feature {column!r}", value)
+            return join_texts(text[:MAX_TEXT_BYTES]) if kind == "text" else text
         try:
             return join_values(value) if is_text else read_numbers(value, shape)
         except InputError as error:

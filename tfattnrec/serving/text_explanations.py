@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tfattnrec.protocol import REVIEW_COUNTS
-from tfattnrec.serving.explanations import Explanation
+from tfattnrec.serving.explanations import Explanation, first_row
+from tfattnrec.serving.influences import named_lists
 from tfattnrec.serving.texts import best_labels
 
 _Row = dict[str, Any]
@@ -20,6 +21,11 @@ def text_explanation(request: Mapping[str, Any], outputs: Mapping[str, Any]) -> 
     result = {name: request[name][0] for name in ("user", "item") if request.get(name, [""])[0]}
     result |= {name: answer[name].decode() for name in ("title", "label") if answer.get(name)}
     result["score"] = float(answer["score"])
+    if "words" not in answer:
+        rest = first_row(
+            {name: each for name, each in outputs.items() if name not in ("score", "title")}
+        )
+        return result | named_lists(rest) | dict(sorted(rest.items()))
     if "labels" in answer:
         result["labels"] = best_labels(answer["labels"], answer["scores"])
         result["words"] = _words(answer, ..., answer["effect"])

@@ -12,7 +12,7 @@ from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.log import missing_values
 from tfattnrec.layers import IdDropout, RegularizedEmbedding
 from tfattnrec.layers.embedding import within
-from tfattnrec.schema import FIRST_ID, PADDING, UNKNOWN, Feature, Schema, Scope
+from tfattnrec.schema import CATALOGUE_SCOPES, FIRST_ID, PADDING, UNKNOWN, Feature, Schema, Scope
 
 Fields = dict[str, tf.Tensor]
 """One vector for each feature, by the feature's key."""
@@ -76,7 +76,9 @@ class Embeddings(keras.layers.Layer):
             if not feature.is_text
         }
         self.drop_ids = IdDropout(id_dropout, UNKNOWN)
-        self._catalogues = EncodedCatalogues(schema, self.of("user") + self.of("item"))
+        self._catalogues = EncodedCatalogues(
+            schema, [f for scope in CATALOGUE_SCOPES for f in self.of(scope)]
+        )
 
     def call(self, inputs: Fields, scope: Scope, training: bool | None = None) -> Fields:
         """The vectors of one scope's features, which `inputs` holds in encoded form."""
@@ -84,8 +86,19 @@ class Embeddings(keras.layers.Layer):
 
     def look_up(self, rows: tf.Tensor, scope: Scope, training: bool | None = None) -> Fields:
         """The vectors of the users or items at the given catalogue rows."""
-        encoded = {f.key: self._catalogues.gather(f, rows) for f in self.of(scope)}
-        return self(encoded, scope, training=training)
+        return self(
+            {f.key: self.encoded(f, rows) for f in self.of(scope)}, scope, training=training
+        )
+
+    def encoded(self, feature: Feature, rows: tf.Tensor) -> tf.Tensor:
+        """A fixed feature at catalogue rows, before it is embedded."""
+        return self._catalogues.gather(feature, rows)
+
+    def has(self, feature: Feature, rows: tf.Tensor) -> tf.Tensor:
+        """Whether the ids at these catalogue rows have a value of it that training knows."""
+        values = self.encoded(feature, rows)
+        known = values > UNKNOWN if feature.is_text else ~tf.math.is_nan(values)
+        return tf.reduce_any(known, list(range(rows.shape.rank, values.shape.rank)))
 
     def joined(self, rows: tf.Tensor, scope: Scope, training: bool | None = None) -> tf.Tensor:
         """The same, side by side."""
@@ -96,7 +109,7 @@ class Embeddings(keras.layers.Layer):
         ids, *features = self.of(scope)
         if features:
             return within(rows, self._catalogues.size(ids), UNKNOWN) > UNKNOWN
-        return self._catalogues.gather(ids, rows) != UNKNOWN
+        return self.has(ids, rows)
 
     def of_ids(self, key: str, rows: tf.Tensor) -> tf.Tensor:
         """A vector for each of some rows of one table."""
@@ -108,7 +121,7 @@ class Embeddings(keras.layers.Layer):
     def _embed(self, feature: Feature, encoded: tf.Tensor, training: bool | None) -> tf.Tensor:
         if feature.kind == "categorical":
             return self.of_ids(str(feature.table), encoded)
-        if feature.kind == "multi":
+        if feature.is_text:
             return self._mean_of_values(feature, encoded, training)
         if feature.parts:
             encoded = _mean_of_components(encoded)

@@ -15,9 +15,11 @@ from tfattnrec.data.vectors import Vectors
 from tfattnrec.errors import InputError
 from tfattnrec.layers import replicas
 from tfattnrec.optimizers import RowSparseAdam
-from tfattnrec.schema import Columns, Feature, Schema
+from tfattnrec.schema import TEXT, Columns, Feature, Schema
 from tfattnrec.tasks.embeddings import Embeddings
 from tfattnrec.tasks.pretrained import assign_vectors, tables_of
+from tfattnrec.tasks.rules import Tensors
+from tfattnrec.tasks.sources import SOURCES
 from tfattnrec.tasks.warm_start import copy_weights
 
 M = TypeVar("M", bound="Recommender")
@@ -35,6 +37,11 @@ class Scores(NamedTuple):
     """
     details: Callable[[], dict[str, tf.Tensor]] = dict
     """Gives whatever else explains a score, in the same forms. Only explanations call it."""
+    further_loss: Callable[[tf.Tensor], tf.Tensor] | None = None
+    """From the labels, what training adds to each sample's loss [B] in a ranking model."""
+
+
+Need = Literal["friends", "members", "reviews", "clock", "item features"]
 
 
 class Validation(NamedTuple):
@@ -53,6 +60,10 @@ class Recommender(tfrs.Model):
     task_name: ClassVar[str]
     registered_name: ClassVar[str | None] = None
     needs_history: ClassVar[bool] = False
+    needs: ClassVar[tuple[Need, ...]] = ()
+    """What else a log must come with."""
+    source_kind: ClassVar[str | None] = None
+    """Such as "friends", for a model with `tasks.sources`. Its weights of that name are theirs."""
     reads_encoded_text: ClassVar[bool] = False
     learning_rate: ClassVar[float] = 0.003
     batch_size: ClassVar[int] = 1024
@@ -79,7 +90,7 @@ class Recommender(tfrs.Model):
             raise TypeError(
                 f"Expected a Schema, such as train.schema, not {type(schema).__name__}."
             )
-        self.check_columns(schema.columns)
+        self.check_log(schema.columns, schema.features)
         if schema.task != self.task_name:
             raise InputError(
                 f"{self.label()} is a {self.task_name} model, but these samples are for "
@@ -114,7 +125,23 @@ class Recommender(tfrs.Model):
         return cls.registered_name or cls.__name__
 
     @classmethod
-    def check_columns(cls, columns: Columns) -> None:
+    def check_log(cls, columns: Columns, features: Sequence[Feature]) -> None:
+        needs: dict[Need, tuple[Any, str]] = {
+            "friends": (columns.friend, "a table of who follows whom. Give it with --friends"),
+            "members": (columns.member, "a table of who is in which group. Give it with --members"),
+            "reviews": (
+                any(feature.role == TEXT for feature in features),
+                "reviews, but the log has no column 'text'. Name it with --text",
+            ),
+            "clock": (columns.has_clock, "the time of each event. Name its column with --time"),
+            "item features": (
+                sum(feature.scope == "item" for feature in features) > 1,
+                "features of the items. Give them with --items or --item-feature",
+            ),
+        }
+        for is_met, lacking in map(needs.__getitem__, cls.needs):
+            if not is_met:
+                raise InputError(f"{cls.label()} needs {lacking}.")
         if cls.needs_history and not columns.has_history:
             role, default = ("time", "timestamp") if columns.user else ("user", "user_id")
             raise InputError(
@@ -126,6 +153,22 @@ class Recommender(tfrs.Model):
     def item_width(self) -> int:
         """D, the width of a candidate and of a history step."""
         return sum(feature.width or self.embedding_width for feature in self.embeddings.of("item"))
+
+    # For a model with a `source_kind`.
+
+    def choose_sources(self, inputs: Tensors) -> tf.Tensor:
+        """[B, K] as int32, with a fixed K."""
+        raise NotImplementedError
+
+    def names(self, inputs: Tensors) -> Tensors:
+        """For rows with one item each: what the places of some named weights stand for, as text."""
+        return {}
+
+    def completed(self, inputs: Tensors) -> Tensors:
+        """With what the model looks up itself, unless that is there already."""
+        if self.source_kind is None or SOURCES in inputs:
+            return inputs
+        return inputs | {SOURCES: self.choose_sources(inputs)}
 
     # What a task provides, beside `call` and `compute_loss`.
 

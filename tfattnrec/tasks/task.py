@@ -10,8 +10,10 @@ import pandas as pd
 from tfattnrec.backend import tf
 from tfattnrec.config import DataConfig
 from tfattnrec.data.blocks import Arrays
+from tfattnrec.data.chunks import sort_events
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.fitting import Statistics, fit_schema
+from tfattnrec.data.links import find_interactions
 from tfattnrec.data.samples import Samples, Stream
 from tfattnrec.data.survey import Survey
 from tfattnrec.data.text_roles import Target
@@ -20,7 +22,7 @@ from tfattnrec.metrics.resampling import Resampled
 from tfattnrec.schema import EVENT_SCOPES, Columns, Protocol, Schema
 
 Metrics = dict[str, float | None]
-TEXT_KEYS = ("text", "text_length", "reviews", "text_encoder", "target_domain")
+TEXT_KEYS = ("text", "reviews", "text_encoder", "target_domain")
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,16 @@ class Task:
             test_negatives=config.test_negatives,
         )
 
+    def in_order(self, events: pd.DataFrame, survey: Survey) -> pd.DataFrame:
+        """All the `grouped` events of some users, placed in their parts and sorted."""
+        events = survey.place(events)
+        if self._is_timeless(survey.columns):
+            events["time"] = events["part"].astype(np.int64)
+        return sort_events(events, survey.features, survey.columns)
+
+    def _is_timeless(self, columns: Columns) -> bool:
+        return not (columns.time or self.learns_from_labels)
+
     def history_length(self, config: DataConfig, part: int) -> int:
         """How many earlier clicks the samples of a part hold."""
         if self.target:
@@ -112,12 +124,16 @@ class Task:
         self, survey: Survey, statistics: Statistics, training: Stream, config: DataConfig
     ) -> Schema:
         has_negatives = self.target or (self.learns_from_labels and survey.columns.label)
+        timeless = {"timeless": self._is_timeless(survey.columns)}
         own = {
             "task": self.name,
-            "protocol": self.protocol(config),
+            "protocol": self.protocol(config).model_copy(update=timeless),
             "negatives": 0 if has_negatives else config.negatives,
         }
         schema = fit_schema(survey, statistics, config).model_copy(update=own)
+        if schema.friends:
+            interactions = find_interactions(schema, training(None))
+            schema = schema.model_copy(update={"interactions": interactions})
         return (
             self.with_training_part(schema, training, config) if self.with_training_part else schema
         )

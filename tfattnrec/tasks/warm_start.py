@@ -12,7 +12,7 @@ from tfattnrec.data.catalogues import joined_catalogues
 from tfattnrec.data.reviews import joined_reviews
 from tfattnrec.data.witnesses import packed, share_events, unpacked
 from tfattnrec.errors import InputError
-from tfattnrec.schema import FIRST_ID, UNKNOWN, Feature, Schema, Table
+from tfattnrec.schema import CATALOGUE_SCOPES, FIRST_ID, UNKNOWN, Feature, Schema, Table
 from tfattnrec.tasks.embeddings import Embeddings
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def continued(schema: Schema, earlier: Schema) -> Schema:
         "tables": schema.tables | tables,
         "witnesses": schema.witnesses.model_copy(update={"training": training}),
     }
-    for scope in ("user", "item"):
+    for scope in CATALOGUE_SCOPES:
         if features := schema.of(scope):
             known = [feature for feature in features if feature in shared]
             catalogues = schema.catalogue(scope), earlier.catalogue(scope)

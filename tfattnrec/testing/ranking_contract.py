@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 
-from tfattnrec.events import Events
 from tfattnrec.metrics import group_auc
 from tfattnrec.protocol import ABSENT, is_per_step
 from tfattnrec.testing.candidate_contract import CandidateContract
 from tfattnrec.testing.checks import assert_finite_gradients, assert_same
 from tfattnrec.testing.subject import Subject
-from tfattnrec.testing.synthetic import FEATURES, synthetic_log
+from tfattnrec.testing.synthetic import FEATURES
 
 
 class RankingContract(CandidateContract):
@@ -24,13 +23,12 @@ class RankingContract(CandidateContract):
 
     def test_it_starts_at_the_base_rate_of_rare_clicks(self, subject: Subject) -> None:
         log = subject.log.assign(label=subject.log.index % 200 == 0)
-        train, validation, _ = Events(log).split()
+        train, validation, _ = subject.split(log)
         scores = type(subject.model)(train.schema)(subject.batch(validation, 512)[0])
         assert 0.002 < np.mean(scores) < 0.012
 
     def test_it_trains_on_sampled_negatives(self, subject: Subject) -> None:
-        log = synthetic_log(users=40)
-        train, _, _ = Events(log[log["label"] == 1], label="none").split()
+        train, _, _ = subject.split(subject.log.query("label == 1"), label="none")
         inputs, labels = subject.batch(train)
         assert labels.shape == (64, 5)
         assert_finite_gradients(type(subject.model)(train.schema), inputs, labels)
@@ -39,7 +37,7 @@ class RankingContract(CandidateContract):
         log = subject.log.copy()
         log.loc[log["timestamp"].idxmax(), ["label", "dwell"]] = [1 - log["label"].iloc[-1], 500.0]
         assert log["timestamp"].idxmax() == log.index[-1]
-        *_, test = Events(log, **FEATURES).split()
+        *_, test = subject.split(log, **FEATURES)
         before, after = (subject.batch(part, 1024) for part in (subject.test, test))
         assert before[1][-1] != after[1][-1]
         assert_same(subject.model(before[0]), subject.model(after[0]))

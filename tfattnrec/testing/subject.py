@@ -18,7 +18,7 @@ from tfattnrec.models import get_model
 from tfattnrec.serving.servable import Servable
 from tfattnrec.tasks.candidates import CandidateSamples
 from tfattnrec.testing.checks import assert_differ, assert_same
-from tfattnrec.testing.synthetic import FEATURES, synthetic_log
+from tfattnrec.testing.synthetic import FEATURES, needed_by, synthetic_log
 
 BATCH_SIZE = 128
 EPOCHS = 4
@@ -26,13 +26,11 @@ EPOCHS = 4
 
 class BaseSubject:
     def __init__(self, name: str, task: str, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.kind = folder, get_model(name, task)
         self.log, self.settings = self.data(task)
-        self.train, self.validation, self.test = Events(
-            self.log, task=task, **self.settings
-        ).split()
+        self.train, self.validation, self.test = self.split(self.log, **self.settings)
         keras.utils.set_random_seed(0)
-        self.model: Any = get_model(name, task)(self.train.schema)
+        self.model: Any = self.kind(self.train.schema)
         self.model.compile()
         self.initial_weights = [weight.numpy() for weight in self.model.trainable_weights]
         # Without averaging, the last few batches would decide the level of all scores.
@@ -42,6 +40,10 @@ class BaseSubject:
     def data(self, task: str) -> tuple[pd.DataFrame, dict[str, Any]]:
         """The log, and the settings that it is read with."""
         raise NotImplementedError
+
+    def split(self, log: pd.DataFrame, **settings: Any) -> tuple[Samples, Samples, Samples]:
+        """With the side tables that the model needs."""
+        return Events(log, task=self.kind.task_name, **needed_by(self.kind, log) | settings).split()
 
     def untrained(self) -> Any:
         model = self.model.with_schema(self.model.schema)

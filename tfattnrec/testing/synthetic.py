@@ -52,3 +52,28 @@ def synthetic_log(
             "dwell": rng.exponential(10, len(user)).round(1),
         }
     )
+
+
+def synthetic_friends(log: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+    """The log's n-th user follows `n % 6` others, so some follow nobody."""
+    users = log["user_id"].unique()
+    followers = users.repeat(np.arange(len(users)) % 6)
+    friends = np.random.default_rng(seed).choice(users[: len(users) // 2], len(followers))
+    return pd.DataFrame({"user_id": followers, "friend_id": friends})
+
+
+def synthetic_members(log: pd.DataFrame) -> pd.DataFrame:
+    """Takes each of the log's users for a group of 1 to 5, who are in no other."""
+    groups = log["user_id"].unique()
+    members = pd.DataFrame({"user_id": groups.repeat(1 + np.arange(len(groups)) % 5)})
+    return members.assign(member_id=[f"m{number}" for number in members.index])
+
+
+def needed_by(model: Any, log: pd.DataFrame) -> dict[str, Any]:
+    """The settings without which a model's class cannot learn from a synthetic log."""
+    settings = {
+        "friends": {"friends": synthetic_friends(log)},
+        "members": {"members": synthetic_members(log)},
+        "item features": {"item_features": FEATURES["item_features"]},
+    }
+    return {key: value for need in model.needs for key, value in settings.get(need, {}).items()}

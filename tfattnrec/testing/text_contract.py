@@ -16,6 +16,7 @@ from tfattnrec.testing.batching import assert_batching_changes_nothing
 from tfattnrec.testing.checks import assert_differ, assert_finite_gradients, assert_same
 from tfattnrec.testing.contract import Contract
 from tfattnrec.testing.subject import BaseSubject
+from tfattnrec.testing.synthetic import synthetic_log
 from tfattnrec.testing.synthetic_text import synthetic_posts, synthetic_regions, synthetic_reviews
 
 Row = dict[str, Any]
@@ -23,8 +24,11 @@ Row = dict[str, Any]
 
 class TextSubject(BaseSubject):
     def data(self, task: str) -> tuple[pd.DataFrame, dict[str, Any]]:
-        if task == "rating":
+        if "reviews" in self.kind.needs:
             return synthetic_reviews(), {"text_length": 12, "reviews": 4}
+        if task == "rating":
+            log = synthetic_log()
+            return log.assign(rating=2 + log.pop("label") + log["price"] // 40), {}
         posts = synthetic_posts()
         return posts, {"text_length": 12, "items": synthetic_regions(posts), "k": (1, 2)}
 
@@ -46,11 +50,46 @@ class TextSubject(BaseSubject):
         return {name: output[0] for name, output in outputs.items()}
 
 
-class TextContract(Contract):
+class RowContract(Contract):
+    """Of the tasks in which each row has its own target."""
+
     subject_type = TextSubject
     signatures: ClassVar = {"serving_default", "examples", "explain", "against_trivial", "manifest"}
+    shown_in_report: ClassVar[str] = "Explained examples"
     requests: ClassVar[list[Row]]
     """They differ in every width, and in the inputs that they leave out."""
+
+    def test_keras_logs_the_metrics_that_a_run_reports(self, subject: TextSubject) -> None:
+        logs = subject.model.evaluate(subject.test.dataset(100), verbose=0, return_dict=True)
+        for name, value in subject.figures()[0].items():
+            assert_same(logs[name], value)
+
+    def test_a_report_explains_some_test_samples(self, served: TextSubject) -> None:
+        metrics, examples, _ = assess(served.model, [served.train, served.validation, served.test])
+        json.dumps([metrics, examples], allow_nan=False)
+        assert self.shown_in_report in run_report(Run(served.model.label(), "", metrics, examples))
+
+    def test_requests_merged_by_the_server_are_answered_as_alone(self, served: TextSubject) -> None:
+        for signature in ("serving_default", "explain"):
+            requests = [{name: [value] for name, value in row.items()} for row in self.requests]
+            assert_batching_changes_nothing(served.servable, signature, requests)
+
+    def test_an_example_is_answered_as_its_tensors_are(self, served: TextSubject) -> None:
+        for row in self.requests:
+            example = to_example(
+                {name: np.array(x) for name, x in row.items() if "count" not in name}
+            )
+            expected, found = (
+                served.one("serving_default", **row),
+                served.one("examples", examples=example),
+            )
+            assert [x.tolist() for x in map(np.asarray, found.values())] == [
+                np.asarray(expected[name]).tolist() for name in found
+            ]
+
+
+class TextContract(RowContract):
+    shown_in_report = "<mark"
 
     def test_the_unknown_word_is_trained_and_the_padding_is_never_read(
         self, subject: TextSubject
@@ -96,34 +135,6 @@ class TextContract(Contract):
                 weights = attention[name].numpy()
                 assert weights[mask].any(), name
                 assert not weights[~mask].any(), name
-
-    def test_keras_logs_the_metrics_that_a_run_reports(self, subject: TextSubject) -> None:
-        logs = subject.model.evaluate(subject.test.dataset(100), verbose=0, return_dict=True)
-        for name, value in subject.figures()[0].items():
-            assert_same(logs[name], value)
-
-    def test_a_report_explains_some_test_samples(self, served: TextSubject) -> None:
-        metrics, examples, _ = assess(served.model, [served.train, served.validation, served.test])
-        json.dumps([metrics, examples], allow_nan=False)
-        assert "<mark" in run_report(Run(served.model.label(), "", metrics, examples))
-
-    def test_requests_merged_by_the_server_are_answered_as_alone(self, served: TextSubject) -> None:
-        for signature in ("serving_default", "explain"):
-            requests = [{name: [value] for name, value in row.items()} for row in self.requests]
-            assert_batching_changes_nothing(served.servable, signature, requests)
-
-    def test_an_example_is_answered_as_its_tensors_are(self, served: TextSubject) -> None:
-        for row in self.requests:
-            example = to_example(
-                {name: np.array(x) for name, x in row.items() if "count" not in name}
-            )
-            expected, found = (
-                served.one("serving_default", **row),
-                served.one("examples", examples=example),
-            )
-            assert [x.tolist() for x in map(np.asarray, found.values())] == [
-                np.asarray(expected[name]).tolist() for name in found
-            ]
 
 
 class PostContract(TextContract):
@@ -186,60 +197,3 @@ class ClassificationContract(PostContract):
     """Subclass it as a pytest test class, with a class-scoped `model_name` fixture."""
 
     task = "classification"
-
-
-class RatingContract(TextContract):
-    """Subclass it as a pytest test class, with a class-scoped `model_name` fixture."""
-
-    task = "rating"
-    requests: ClassVar = [
-        {"user": "u1", "item": "2", "item_reviews": ["Sturdy. w1"], "item_review_count": 1},
-        {"user": "never seen", "item": ""},
-        {
-            "user": "u2",
-            "item": "3",
-            "user_reviews": ["w1", "", "flimsy w2"],
-            "user_review_count": 3,
-        },
-        {"user": "u3", "item": "4"},
-    ]
-
-    def test_it_learns_what_only_the_reviews_show(self, subject: TextSubject) -> None:
-        own, baselines = subject.figures()
-        assert own["rmse"] < baselines["biases"]["rmse"] - 0.02 < baselines["mean"]["rmse"]
-
-    def test_a_ratings_own_review_does_not_change_its_prediction(
-        self, subject: TextSubject
-    ) -> None:
-        schema = subject.model.schema
-        reviews = schema.reviews
-        texts = ("sturdy " * 5, "flimsy " * 5, *reviews.texts[2:])
-        changed = schema.model_copy(update={"reviews": reviews.model_copy(update={"texts": texts})})
-        models = subject.model, subject.model.with_schema(changed)
-        own = {"user": np.array(reviews.users[:1], "i4"), "item": np.array(reviews.items[:1], "i4")}
-        assert_same(*(model(own) for model in models))
-        assert_differ(*(model(own | {"user": np.array([UNKNOWN], "i4")}) for model in models))
-
-    def test_an_index_out_of_range_is_the_unknown_id(self, subject: TextSubject) -> None:
-        rows = np.array([UNKNOWN, -1, 10**6], "i4")
-        unknown, *outside = subject.model({"user": rows, "item": rows}).numpy()
-        assert_same(outside, [unknown, unknown])
-
-    def test_training_input_and_the_export_agree(self, served: TextSubject) -> None:
-        row = served.log.iloc[-1]
-        found = served.one("serving_default", user=row["user_id"], item=row["item_id"])
-        assert_same(found["score"], served.model(served.batch(served.test, 1024)[0])[-1, 0])
-
-    def test_an_effect_is_the_rating_less_that_without_the_review(
-        self, served: TextSubject
-    ) -> None:
-        def explained(texts: list[str]) -> dict[str, np.ndarray]:
-            lists = {"item_reviews": texts, "item_review_count": len(texts)}
-            return served.one("explain", user="u1", item="new", **lists)
-
-        texts = ["w1 flimsy. w2", "Sturdy w3 w4!", "flimsy"]
-        whole = explained(texts)
-        others = [explained(texts[:n] + texts[n + 1 :])["score"] for n in range(3)]
-        assert [b"".join(words).decode() for words in whole["words"][4:7]] == texts[::-1]
-        assert_same(whole["effect"][4:7], whole["score"] - others[::-1], margin=1e-5)
-        assert explained(["w1 sturdy"] * 3)["score"] > explained(["w1 flimsy"] * 3)["score"] + 0.5

@@ -5,7 +5,6 @@ import numpy as np
 from tfattnrec.backend import keras
 from tfattnrec.callbacks import KeepBest
 from tfattnrec.data.records import to_example
-from tfattnrec.events import Events
 from tfattnrec.testing.candidate_contract import CandidateContract
 from tfattnrec.testing.checks import assert_same
 from tfattnrec.testing.subject import Subject
@@ -16,8 +15,9 @@ class TopKContract(CandidateContract):
     def test_it_learns_each_users_taste(self, subject: Subject) -> None:
         """From ids alone. A user clicks a quarter of the items, and all are equally popular."""
         log = synthetic_log(events=60)
-        events = Events(log, split="leave-one-out", exclude_seen=False, k=15, history_length=10)
-        train, validation, test = events.split(self.task)
+        train, validation, test = subject.split(
+            log, split="leave-one-out", exclude_seen=False, k=15, history_length=10
+        )
         keras.utils.set_random_seed(0)
         model = type(subject.model)(train.schema)
         model.compile()

@@ -16,6 +16,7 @@ class BPRMF(PairwiseModel, DotProductModel):
         training never saw gets the popular items, whatever they have clicked since.
     """
 
+    needs_history = False
     clicks_read = 0
 
     def query(self, request: Request) -> Query:

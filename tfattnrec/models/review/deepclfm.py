@@ -8,11 +8,11 @@ from tfattnrec.layers import MLP
 from tfattnrec.models import options as opt
 from tfattnrec.models.registry import register
 from tfattnrec.schema import Schema
-from tfattnrec.tasks.text import Document, RatingModel
+from tfattnrec.tasks.text import Document, ReviewModel
 
 
 @register("deepclfm")
-class DeepCLFM(RatingModel):
+class DeepCLFM(ReviewModel):
     """Attention over whole reviews from a pretrained encoder, crossed with the ids' vectors.
 
     After Feng et al. (2020), of which we had a description and no equations. With each document's
@@ -41,7 +41,7 @@ class DeepCLFM(RatingModel):
 
     reads_encoded_text = True
 
-    class Options(RatingModel.Options):
+    class Options(ReviewModel.Options):
         attention: Literal["additive", "none"] = opt.attention("additive")
         attention_units: opt.Units = opt.attention_units(16)
         state_dim: int = opt.state_dim(32)

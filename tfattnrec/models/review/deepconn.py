@@ -7,13 +7,13 @@ from tfattnrec.layers import Convolution, FactorizationMachine, Steps
 from tfattnrec.models import options as opt
 from tfattnrec.models.registry import register
 from tfattnrec.schema import Schema
-from tfattnrec.tasks.text import Document, RatingModel
+from tfattnrec.tasks.text import Document, ReviewModel
 
 
-class ConvolutionalModel(RatingModel):
+class ConvolutionalModel(ReviewModel):
     """A tower for each document: a convolution over its words, pooling, and a dense layer."""
 
-    class Options(RatingModel.Options):
+    class Options(ReviewModel.Options):
         filters: int = opt.filters(32)
         window: int = opt.window(3)
         latent_dim: int = opt.latent_dim(16)

@@ -6,11 +6,11 @@ from tfattnrec.backend import keras, tf
 from tfattnrec.models import options as opt
 from tfattnrec.models.registry import register
 from tfattnrec.schema import Schema
-from tfattnrec.tasks.text import Document, RatingModel
+from tfattnrec.tasks.text import Document, ReviewModel
 
 
 @register("haup")
-class HAUP(RatingModel):
+class HAUP(ReviewModel):
     """Attention over each sentence's words and then over the sentences, beside vectors for the ids.
 
     After Xing et al. (2019), of which we had a description and no equations. In each document:
@@ -31,7 +31,7 @@ class HAUP(RatingModel):
         - It is reported to do best where it may read the rating's own review. Here it never does.
     """
 
-    class Options(RatingModel.Options):
+    class Options(ReviewModel.Options):
         attention: Literal["additive", "none"] = opt.attention("additive")
         sentence_attention: Literal["additive", "none"] = Field(
             "additive", description="The same for sentences, as `attention` is for words."

@@ -6,7 +6,7 @@ beyond that row's counts.
 """
 
 from tfattnrec.backend import tf
-from tfattnrec.protocol import ABOVE, ABSENT, COUNTS, MAX_SECONDS, MAX_WIDTHS, NEW
+from tfattnrec.protocol import ABSENT, COUNTS, MAX_SECONDS, MAX_WIDTHS
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates.raw_inputs import REQUIRED, list_of
 from tfattnrec.tasks.rules import Tensors, ensured, filled, is_absent
@@ -34,7 +34,7 @@ def checked(request: Tensors, schema: Schema) -> Tensors:
 
     for ids, width in given.items():
         count = full[COUNTS[ids]]
-        if ids in (ABOVE, NEW):
+        if ids not in REQUIRED:
             rule = f"{COUNTS[ids]} must say how many of {ids} are real"
             rules[rule] = tf.where(count < 0, is_absent(full[ids][:, 0]), count <= width)
         else:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from tfattnrec.backend import tf
-from tfattnrec.protocol import ABOVE, COUNTS, MAX_EXPLAINED, is_per_step
+from tfattnrec.protocol import ABOVE, COUNTS, MAX_EXPLAINED, NAMES, is_per_step
 from tfattnrec.schema import FIRST_ID, UNKNOWN, Catalogue
+from tfattnrec.tasks import sources
 from tfattnrec.tasks.candidates import raw_inputs as raw
 from tfattnrec.tasks.candidates.graphs import Graphs
 from tfattnrec.tasks.candidates.insights import list_of, own_axes
@@ -17,11 +18,13 @@ def explain(graphs: Graphs, rows: Tensors) -> Tensors:
     limit = f"A history to explain may have at most {MAX_EXPLAINED} events"
     rows = ensured(rows, {limit: rows["history_length"] <= MAX_EXPLAINED})
     kinds = {name: (x.dtype, own_axes(name, x.shape)) for name, x in graphs.run.outputs().items()}
-    kinds["effect"] = kinds["score"]
+    kinds["effect"], kind = kinds["score"], graphs.model.source_kind
+    if kind:
+        kinds[f"{kind}_effect"] = (tf.float32, kinds[kind + NAMES][1])
     with graphs.read(raw.from_rows(rows, graphs.model.schema)) as inputs:
 
         def of_row(row: Tensors) -> list[tf.Tensor]:
-            outputs = explain_row(graphs.run, row)
+            outputs = explain_row(graphs.run, row, kind)
             return [outputs[name] for name in kinds]
 
         # A row becomes a batch as long as its history, so rows are taken one at a time.
@@ -33,8 +36,8 @@ def explain(graphs: Graphs, rows: Tensors) -> Tensors:
     return outputs
 
 
-def explain_row(run: Callable[[Tensors], Tensors], row: Tensors) -> Tensors:
-    """For one encoded request: the model's `insights`, and each event's `effect`.
+def explain_row(run: Callable[[Tensors], Tensors], row: Tensors, kind: str | None) -> Tensors:
+    """For one encoded request: the model's `insights`, and the effects of events and sources.
 
     An effect is the score less the score without that event. Whatever there is for each event has
     T as its last axis, and is 0 beyond the history's length.
@@ -45,6 +48,8 @@ def explain_row(run: Callable[[Tensors], Tensors], row: Tensors) -> Tensors:
     found = run(without(row, tf.zeros([length + 1], tf.int32), removed))
     scores = found["score"][:, 0]
     own = {name: x[-1, 0] for name, x in found.items()} | {"effect": scores[-1] - scores[:-1]}
+    if kind:
+        own[f"{kind}_effect"] = sources.effects(lambda inputs: run(inputs)["score"][:, 0], row)
 
     def widened(values: tf.Tensor) -> tf.Tensor:
         paddings = [*[(0, 0)] * (values.shape.rank - 1), (0, width - length)]

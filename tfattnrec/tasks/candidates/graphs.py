@@ -11,6 +11,7 @@ from tfattnrec.tasks.candidates.model import CandidateModel
 from tfattnrec.tasks.candidates.reading import Reader
 from tfattnrec.tasks.embeddings import new_items, with_new_items
 from tfattnrec.tasks.rules import Tensors
+from tfattnrec.tasks.sources import SOURCES
 
 
 class Graphs:
@@ -25,7 +26,7 @@ class Graphs:
     """
 
     def __init__(self, model: CandidateModel, encoder: Encoder, frozen: bool = True) -> None:
-        self.model, self.read = model, Reader(model.schema, encoder)
+        self.model, self.read = model, Reader(model, encoder)
         examples = model.example_inputs()
         self.run = Shared(partial(insights, model), examples)
         self.score = Shared(self._score, examples | {"candidate_count": tf.constant([1])})
@@ -48,6 +49,8 @@ class Shared:
             name: tf.TensorSpec([None] * example.shape.rank, example.dtype)
             for name, example in examples.items()
         }
+        if SOURCES in examples:
+            self._specs[SOURCES] = tf.TensorSpec([None, examples[SOURCES].shape[1]], tf.int32)
 
     def __call__(self, inputs: Tensors) -> Any:
         return self._traced()({name: inputs[name] for name in self._specs}, new_items())

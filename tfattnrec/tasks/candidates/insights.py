@@ -1,7 +1,7 @@
 """Which of a model's named weights and details an explanation carries, and under what names."""
 
 from tfattnrec.backend import tf
-from tfattnrec.protocol import ABOVE, is_per_step
+from tfattnrec.protocol import ABOVE, NAMES, is_per_step
 from tfattnrec.tasks.candidates.model import CandidateModel
 from tfattnrec.tasks.rules import Tensors
 
@@ -19,7 +19,8 @@ def insights(model: CandidateModel, inputs: Tensors) -> Tensors:
     fitting = {name: each for name, each in named.items() if _fits(name, each.shape)}
     if "history" in fitting:
         fitting["attention"] = fitting.pop("history")
-    return {"score": scores, **fitting}
+    names = {kind + NAMES: each[:, None] for kind, each in model.names(inputs).items()}
+    return {"score": scores, **fitting, **names}
 
 
 def list_of(name: str) -> str | None:

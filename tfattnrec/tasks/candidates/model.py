@@ -51,7 +51,11 @@ class CandidateModel(Recommender):
         # No request names a session of the training log.
         learns_users = self.options.user_embedding and not self.schema.columns.positional
         unused = () if learns_users else self.schema.of("user")[:1]
-        return [feature for feature in self.schema.features if feature not in unused]
+        return [
+            feature
+            for feature in self.schema.features
+            if feature not in unused and feature.scope != "member"
+        ]
 
     @property
     def clicks_read(self) -> int:
@@ -73,17 +77,29 @@ class CandidateModel(Recommender):
         """The task's outputs, from the model's own logits in float32."""
         raise NotImplementedError
 
+    def request(self, inputs: Tensors, training: bool | None) -> Request:
+        """Sources are chosen last, as training may have hidden the user."""
+        request = self.request_builder(inputs, self.embeddings, training=training)
+        return request._replace(inputs=self.completed(request.inputs))
+
     def call(
         self,
         inputs: dict[str, Any],
         training: bool | None = None,
         return_attention: bool = False,
         with_details: bool = False,
-    ) -> tf.Tensor | tuple[tf.Tensor, dict[str, tf.Tensor]]:
-        """Scores [B, N] and, if asked for, the model's named attention weights."""
-        request = self.request_builder(inputs, self.embeddings, training=training)
+        labels: tf.Tensor | None = None,
+    ) -> Any:
+        """Scores [B, N] and, if asked for, the model's named attention weights.
+
+        With `labels`, the model's `further_loss` comes beside the scores, which never read them.
+        """
+        request = self.request(inputs, training)
         scores = self.score(self.encode_context(request), self.encode_candidates(request))
         outputs = self.finish(request, tf.cast(scores.logits, tf.float32))
+        if labels is not None:
+            further = scores.further_loss if training else None
+            return outputs, further(labels) if further else tf.constant(0.0)
         if not return_attention:
             return outputs
         named = scores.attention | (scores.details() if with_details else {})
@@ -127,9 +143,9 @@ class CandidateModel(Recommender):
             inputs |= {ABOVE: tf.constant([[UNKNOWN]]), ABOVE_COUNT: tf.constant([1])}
         for feature in self.schema.of(*EVENT_SCOPES):
             shape = [1] if feature.scope == "context" else [1, 1]
-            shape += [] if feature.kind == "categorical" else [feature.size]
+            shape += [] if feature.kind == "categorical" else [feature.words or feature.size]
             inputs[feature.key] = tf.fill(shape, UNKNOWN if feature.is_text else 0.0)
-        return inputs
+        return self.completed(inputs)
 
     @property
     def _per_candidate(self) -> list[str]:

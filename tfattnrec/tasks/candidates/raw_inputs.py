@@ -6,6 +6,7 @@ from typing import Any
 from tfattnrec.backend import tf
 from tfattnrec.protocol import (
     COUNTS,
+    GROUP_INPUTS,
     NEW,
     NEW_ITEM_INPUTS,
     PAGE_INPUTS,
@@ -35,6 +36,7 @@ def features_by_input(schema: Schema) -> dict[str, Feature]:
 def rank_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
     features = features_by_input(schema)
     inputs = RANK_INPUTS | (PAGE_INPUTS if schema.columns.slot else {})
+    inputs |= GROUP_INPUTS if schema.columns.member else {}
     if any(feature.scope == "item" for feature in features.values()):
         inputs |= NEW_ITEM_INPUTS
     specs = {name: tf.TensorSpec([None] * axes, dtype) for name, (dtype, axes) in inputs.items()}

@@ -22,7 +22,7 @@ def raw_samples(
     features, length = survey.features, task.history_length(config, PARTS.index("test"))
     values = {f.key: from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES}
     values["user"] = chunks["user"].to_numpy(object)
-    values["item"] = FIRST_ID + pd.Index(survey.items.id_array()).get_indexer(chunks["item"])
+    values["item"] = survey.items.rows(chunks["item"])
     block = Block(chunks, values, features, length, config.slot is not None)
     block.targets = block.targets[task.samples.keeps(block)]
     sampler = None

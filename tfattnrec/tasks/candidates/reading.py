@@ -5,10 +5,11 @@ from contextlib import contextmanager
 
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
-from tfattnrec.protocol import ABOVE, NEW, NEW_COUNT, WHOLE_FLOAT
+from tfattnrec.protocol import ABOVE, MEMBERS, NEW, NEW_COUNT, WHOLE_FLOAT
 from tfattnrec.schema import FIRST_ID, UNKNOWN, Schema
 from tfattnrec.tasks.candidates import raw_inputs as raw
 from tfattnrec.tasks.candidates.checks import checked
+from tfattnrec.tasks.candidates.model import CandidateModel
 from tfattnrec.tasks.embeddings import with_new_items
 from tfattnrec.tasks.rules import Tensors
 
@@ -20,8 +21,9 @@ def request_encoder(schema: Schema) -> Encoder:
 class Reader:
     """Checks and encodes requests in the form of `rank`, in one graph that signatures share."""
 
-    def __init__(self, schema: Schema, encoder: Encoder) -> None:
-        self._schema, self._encoder = schema, encoder
+    def __init__(self, model: CandidateModel, encoder: Encoder) -> None:
+        schema = model.schema
+        self._schema, self._encoder, self._completed = schema, encoder, model.completed
         self._features = raw.features_by_input(schema)
         self._read = tf.function(self._encoded, [raw.rank_specs(schema)], autograph=False)
 
@@ -46,7 +48,9 @@ class Reader:
         inputs = {name: tensor for name, tensor in request.items() if not name.startswith(NEW)}
         inputs |= dict(zip(lists, tf.split(rows, widths, axis=1), strict=True))
         inputs |= {n: encoder(f, request[n]) for n, f in self._features.items() if n in inputs}
-        return inputs | {"user": encoder.users(request["user"])}, new_items
+        if MEMBERS in request:
+            inputs[MEMBERS] = encoder.members(request[MEMBERS])
+        return self._completed(inputs | {"user": encoder.users(request["user"])}), new_items
 
     def _new_items(self, request: Tensors, at: tf.Tensor) -> Tensors:
         """The encoded features of the new items of all rows, one item after another."""

@@ -8,7 +8,7 @@ import numpy as np
 from tfattnrec.backend import tf
 from tfattnrec.data.blocks import Arrays
 from tfattnrec.protocol import ABOVE, ABSENT, MAX_EXPLAINED
-from tfattnrec.schema import FIRST_ID, Schema
+from tfattnrec.schema import FIRST_ID
 from tfattnrec.serving.explanations import Explanation, explanation
 from tfattnrec.tasks.candidates.explanations import explain_row, taken, titles, without
 from tfattnrec.tasks.candidates.graphs import Shared
@@ -17,6 +17,7 @@ from tfattnrec.tasks.candidates.model import CandidateModel
 from tfattnrec.tasks.candidates.samples import CandidateSamples
 from tfattnrec.tasks.faithfulness import SAMPLES, faithfulness
 from tfattnrec.tasks.rules import Tensors
+from tfattnrec.tasks.sources import faithfulness_of
 from tfattnrec.tasks.task import Study
 
 DRAWN = 1024
@@ -26,9 +27,11 @@ TELLING_CLICKS, READABLE_EVENTS = 4, 30
 
 def study(model: CandidateModel, samples: CandidateSamples) -> Study:
     batch, labels, *_ = next(_as_read(samples).batches(DRAWN, shuffle=True))
-    like = model.example_inputs()
-    inputs = {name: batch[name] for name in like} | {"candidates": batch["candidates"][:, :1]}
-    run, explained = Shared(partial(insights, model), like), partial(_explained, model.schema)
+    like, batch, kind = model.example_inputs(), model.completed(batch), model.source_kind
+    inputs = {name: np.asarray(batch[name]) for name in like} | {
+        "candidates": batch["candidates"][:, :1]
+    }
+    run, explained = Shared(partial(insights, model), like), partial(_explained, model)
     found = run(inputs)
 
     rows = _examples(inputs, clicked=labels[:, 0] == 1)
@@ -41,6 +44,10 @@ def study(model: CandidateModel, samples: CandidateSamples) -> Study:
         "candidates": [],
         "long_term_shares": _long_term_shares(found),
     }
+    if kind in found:
+        weights = found[kind].numpy()[:, 0]
+        trust = faithfulness_of(lambda inputs: run(inputs)["score"][:, 0], inputs, weights)
+        return Study(trust, examples | {"units": kind})
     if "attention" not in found:
         return Study(None, examples)
     if rows:
@@ -74,8 +81,9 @@ def _examples(inputs: Arrays, clicked: np.ndarray) -> list[int]:
     return rows[clicked[rows]][: EXAMPLES - len(non_clicks)].tolist() + non_clicks
 
 
-def _explained(schema: Schema, run: Shared, row: Tensors) -> Explanation:
-    outputs = {name: each[None] for name, each in explain_row(run, row).items()}
+def _explained(model: CandidateModel, run: Shared, row: Tensors) -> Explanation:
+    schema = model.schema
+    outputs = {name: each[None] for name, each in explain_row(run, row, model.source_kind).items()}
     ids = np.concatenate([[""] * FIRST_ID, schema.items.id_array()])
     request = row | {name: ids[row[name].numpy()] for name in row.keys() & {"history", ABOVE}}
     request["item"] = ids[row["candidates"].numpy()[:, 0]]

@@ -56,9 +56,13 @@ class RankingModel(CandidateModel):
         )
 
     def finish(self, request: Request, logits: tf.Tensor) -> tf.Tensor:
-        logits += tf.cast(request.inputs.get("logit_shift", 0.0), logits.dtype)
         # Keras' sigmoid remembers its logits, and Keras' cross-entropy then works on those.
-        return keras.activations.sigmoid(self.counted(request.prior) + logits)
+        return keras.activations.sigmoid(self.offset(request) + logits)
+
+    def offset(self, request: Request) -> tf.Tensor:
+        """[B, N]: what is added to the model's own logits."""
+        shift = tf.cast(request.inputs.get("logit_shift", 0.0), tf.float32)
+        return self.counted(request.prior) + shift
 
     def counted(self, prior: tf.Tensor) -> tf.Tensor:
         """[B, N]: the part of the logits that comes from the base rate and the item's own."""
@@ -106,7 +110,7 @@ class RankingModel(CandidateModel):
             # Down-sampling raises the odds of a click by a known factor. It is applied for the
             # loss alone, so the model itself learns the odds of the whole log.
             inputs = inputs | {"logit_shift": -tf.math.log(inputs["kept_negatives"])[:, None]}
-        probabilities = self(inputs, training=training)
+        probabilities, further = self(inputs, training=training, labels=labels)
         self.compiled_metrics.update_state(labels, probabilities, weights)
         if not training and "group" in inputs:
             gauc, request_auc = self.trackers.whole_set
@@ -116,7 +120,9 @@ class RankingModel(CandidateModel):
             outcomes, groups, own, first, *weighted = replicas.joined(rows)
             gauc.update_state(outcomes, own, groups, *weighted)
             request_auc.update_state(outcomes, first, groups, *weighted)
-        return self.trackers.task(labels, probabilities, sample_weight=weights)
+        losses = self.trackers.task(labels, probabilities, sample_weight=weights)
+        scale = 1.0 if weights is None else tf.cast(tf.reshape(weights, [-1]), tf.float32)
+        return losses + scale * further
 
     def at_first_request(self, inputs: dict[str, Any]) -> tf.Tensor:
         """The probabilities if all of a user's rows had come in their first request."""

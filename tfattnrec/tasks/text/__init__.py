@@ -1,12 +1,14 @@
-"""The tasks that read text: ratings from reviews, tags for posts, and a class for a text."""
+"""The tasks in which each row has its own target: a rating, a post's tags or a text's class."""
 
 from functools import partial
+
+import pandas as pd
 
 from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
 from tfattnrec.data.reviews import find_reviews
 from tfattnrec.data.samples import Stream
 from tfattnrec.errors import InputError
-from tfattnrec.schema import Columns, Schema
+from tfattnrec.schema import TARGET, Columns, Schema
 from tfattnrec.tasks.task import Task, refuse_unused
 from tfattnrec.tasks.text import evaluation
 from tfattnrec.tasks.text.baselines import baselines
@@ -15,7 +17,8 @@ from tfattnrec.tasks.text.interfaces import request_encoder
 from tfattnrec.tasks.text.live import typical_call
 from tfattnrec.tasks.text.model import Encoded, TextModel
 from tfattnrec.tasks.text.posts import PostModel, TaggingModel
-from tfattnrec.tasks.text.reviews import Document, RatingModel
+from tfattnrec.tasks.text.ratings import RatingModel
+from tfattnrec.tasks.text.reviews import Document, ReviewModel
 from tfattnrec.tasks.text.samples import PostSamples, RatingSamples, raw_samples
 from tfattnrec.tasks.text.signatures import signatures
 from tfattnrec.tasks.text.study import study
@@ -46,8 +49,14 @@ def _check(model: type[TextModel], columns: Columns, config: DataConfig) -> None
         raise InputError("Ratings need a column 'user_id'. Name it with --user.")
 
 
-def _with_reviews(schema: Schema, training: Stream, config: DataConfig) -> Schema:
-    return schema.model_copy(update={"reviews": find_reviews(schema, training(None), config)})
+def _with_ratings(schema: Schema, training: Stream, config: DataConfig) -> Schema:
+    ends = pd.concat(
+        each.loc[each["is_target"], TARGET].agg(["min", "max"]) for each in training(None)
+    )
+    reviews = find_reviews(schema, training(None), config) if schema.text else None
+    return schema.model_copy(
+        update={"scale": (float(ends.min()), float(ends.max())), "reviews": reviews}
+    )
 
 
 def _task(model: type[TextModel]) -> Task:
@@ -73,7 +82,7 @@ def _task(model: type[TextModel]) -> Task:
         raw_samples=raw_samples,
         default_k=model.default_k,
         target=model.target,
-        with_training_part=None if of_posts else _with_reviews,
+        with_training_part=None if of_posts else _with_ratings,
     )
 
 
@@ -88,6 +97,7 @@ __all__ = [
     "Encoded",
     "PostModel",
     "RatingModel",
+    "ReviewModel",
     "TaggingModel",
     "TextModel",
 ]

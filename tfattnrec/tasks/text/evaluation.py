@@ -39,6 +39,7 @@ def tabulated(
 ) -> pd.DataFrame:
     """A row for each sample, given the outputs for a batch's inputs and its place in `frame`."""
     schema, batches = samples.schema, []
+    labels = np.array(schema.tables[TARGET].values if TARGET in schema.tables else (), object)
     for number, (inputs, targets, *_) in enumerate(samples.batches(BATCH_SIZE)):
         start = number * BATCH_SIZE
         outputs = tf.cast(outputs_of(inputs, slice(start, start + len(targets))), tf.float32)
@@ -46,11 +47,11 @@ def tabulated(
         columns = {FIGURE + name: each.numpy() for name, each in figures.items()}
         if issubclass(kind, PostModel):
             best = tf.math.top_k(outputs, min(kind.listed(schema.protocol), outputs.shape[1]))
-            names = np.array(schema.tables[TARGET].values, object)[best.indices]
-            columns["predicted"] = list(map(SEPARATOR.join, names))
+            columns["predicted"] = list(map(SEPARATOR.join, labels[best.indices]))
         batches.append(pd.DataFrame(columns).assign(score=np.max(outputs, axis=1)))
     rows = samples.frame[["row", "group", "sample_weight", "user_row", "item_row"]]
-    rows = rows.assign(characters=samples.frame[TEXT].str.len())
+    if issubclass(kind, PostModel):
+        rows = rows.assign(characters=samples.frame[TEXT].str.len())
     return rows.join(pd.concat(batches, ignore_index=True))
 
 
@@ -77,7 +78,7 @@ def resampled(
 
 
 def slices(predictions: pd.DataFrame, schema: Schema) -> dict[str, pd.Categorical]:
-    if schema.reviews is None:
+    if schema.scale is None:
         return {"text_length": binned(predictions["characters"], CHARACTERS)}
     return {
         f"{side}_ratings": binned(

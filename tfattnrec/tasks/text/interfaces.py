@@ -8,6 +8,7 @@ from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.protocol import ABSENT, MAX_LABELS, MAX_TEXTS, REVIEW_COUNTS
 from tfattnrec.schema import FIRST_ID, TARGET, TEXT, Schema
+from tfattnrec.tasks.neighbours import ids_at
 from tfattnrec.tasks.rules import Tensors, ensured, filled, is_absent
 from tfattnrec.tasks.text.corpus import SIDES, read_reviews
 
@@ -15,8 +16,8 @@ _IDS = tf.TensorSpec([None], tf.string)
 
 
 def request_encoder(schema: Schema) -> Encoder:
-    features = [schema.feature(TEXT), schema.feature(TARGET), *schema.of("item")[1:]]
-    return Encoder(schema, features)
+    features = [schema.text, schema.feature(TARGET), *schema.of("item")[1:]]
+    return Encoder(schema, list(filter(None, features)))
 
 
 class Interface:
@@ -34,7 +35,7 @@ class Interface:
 
     def __init__(self, model: Any, encoder: Encoder) -> None:
         self.model, self.schema, self.encoder = model, model.schema, encoder
-        self.text = model.schema.feature(TEXT)
+        self.text = model.schema.text
 
     def checked(self, request: Tensors) -> Tensors:
         """With absent inputs in full shape. A server may merge requests, so rules are of rows."""
@@ -117,14 +118,41 @@ class RatingInterface(Interface):
         super().__init__(model, encoder)
         self.example = {side: list(self.schema.catalogue(side).ids[:1]) for side in SIDES}
         self.specs, self.choice = dict.fromkeys(SIDES, _IDS), {}
+
+    def read(self, request: Tensors) -> tuple[Tensors, tf.Tensor]:
+        ids = {"user": self.encoder.users, "item": self.encoder.items}
+        inputs = self.model.completed({side: ids[side](request[side]) for side in SIDES})
+        return inputs, tf.zeros([0], tf.string)
+
+    def targets(self, raw: tf.Tensor) -> tf.Tensor:
+        return raw[:, None]
+
+    def answer(self, outputs: tf.Tensor) -> Tensors:
+        return {"score": outputs[:, 0]}
+
+    def explained(
+        self, request: Tensors, inputs: Tensors, outputs: tf.Tensor
+    ) -> tuple[Any, Tensors]:
+        return tf.zeros_like(inputs["item"]), self.titles(title=inputs["item"])
+
+    def titles(self, **items: tf.Tensor) -> Tensors:
+        """Of catalogue rows, if the items have any."""
+        if not (titles := self.schema.items.titles):
+            return {}
+        known = tf.constant(("",) * FIRST_ID + titles)
+        return {name: tf.gather(known, rows) for name, rows in items.items()}
+
+
+class ReviewInterface(RatingInterface):
+    def __init__(self, model: Any, encoder: Encoder) -> None:
+        super().__init__(model, encoder)
         for name, count in REVIEW_COUNTS.items():
             self.specs[name] = tf.TensorSpec([None, None], tf.string)
             self.specs[count] = tf.TensorSpec([None], tf.int32)
 
     def read(self, request: Tensors) -> tuple[Tensors, tf.Tensor]:
         """Reviews that a request brings take the place of the stored ones."""
-        corpus, ids = self.model.corpus, {"user": self.encoder.users, "item": self.encoder.items}
-        stored = self.model.completed({side: ids[side](request[side]) for side in SIDES})
+        corpus, (stored, _) = self.model.corpus, super().read(request)
         lists, replaced = [], []
         for name, count in REVIEW_COUNTS.items():
             newest = request[count][:, None] - 1 - tf.range(corpus.per_document)
@@ -138,12 +166,6 @@ class RatingInterface(Interface):
             inputs[name] = tf.where(is_brought[..., None], own, stored[name])
         return inputs, tf.where(is_brought, brought, tf.gather(corpus.texts, stored["reviews"]))
 
-    def targets(self, raw: tf.Tensor) -> tf.Tensor:
-        return raw[:, None]
-
-    def answer(self, outputs: tf.Tensor) -> Tensors:
-        return {"score": outputs[:, 0]}
-
     def explained(
         self, request: Tensors, inputs: Tensors, outputs: tf.Tensor
     ) -> tuple[Any, Tensors]:
@@ -151,19 +173,15 @@ class RatingInterface(Interface):
         corpus, items, reviews = self.model.corpus, self.schema.items, inputs["reviews"]
         rows = tf.gather(corpus.owners["item"], reviews)
         names = {
-            "review_items": tf.gather(("",) * FIRST_ID + items.ids, rows),
+            "review_items": ids_at(rows, items),
             "review_ratings": tf.gather(corpus.ratings, reviews),
             "sentence_numbers": inputs["sentences"],
         }
-        if items.titles:
-            titles = tf.constant(("",) * FIRST_ID + items.titles)
-            names |= {
-                "title": tf.gather(titles, inputs["item"]),
-                "review_titles": tf.gather(titles, rows),
-            }
+        names |= self.titles(title=inputs["item"], review_titles=rows)
         return tf.zeros_like(inputs["item"]), names
 
 
 def interface_of(model: Any, encoder: Encoder | None = None) -> Interface:
-    kind = PostInterface if model.target.is_of_posts else RatingInterface
+    of_ratings = ReviewInterface if "reviews" in model.needs else RatingInterface
+    kind = PostInterface if model.target.is_of_posts else of_ratings
     return kind(model, encoder or request_encoder(model.schema))

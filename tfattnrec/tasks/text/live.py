@@ -22,15 +22,15 @@ class LiveText(Caller):
 
 def described(model: Any) -> dict[str, Any]:
     """What the manifest says under `text`."""
-    schema, text = model.schema, model.schema.feature(TEXT)
+    schema, text = model.schema, model.schema.text
     return {
         "columns": {
             "user": [schema.columns.user],
             "item": [schema.columns.item],
-            TEXT: list(text.columns),
+            TEXT: list(text.columns if text else ()),
             TARGET: [schema.feature(TARGET).column],
         },
-        "text_length": text.words,
+        "text_length": text and text.words,
         "listed": model.listed(schema.protocol) if model.target.is_of_posts else None,
     }
 

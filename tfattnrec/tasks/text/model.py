@@ -1,4 +1,4 @@
-"""The base of all models that read text."""
+"""The base of all models that read text or predict ratings."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from tfattnrec.backend import keras, tf
+from tfattnrec.config import Settings
 from tfattnrec.data.text_roles import Target
 from tfattnrec.layers import Steps
 from tfattnrec.schema import PADDING, TEXT, Feature, Protocol, Schema
@@ -14,15 +15,19 @@ from tfattnrec.tasks.embeddings import Embeddings
 from tfattnrec.tasks.recommender import PerSampleLoss, Recommender
 from tfattnrec.tasks.rules import Tensors
 
-Encoded = tuple[tf.Tensor, Tensors]
+Encoded = tuple[Any, Tensors]
 """What a model makes of its inputs, and its named attention weights."""
+
+
+class TextOptions(Settings):
+    dropout: float = Field(0.5, ge=0, lt=1, description="Dropout on what a text is summed up as.")
 
 
 class TextModel(Recommender):
     """Gives a rating [B, 1], or a probability [B, C] for each label.
 
-    Once `completed`, its inputs have `words`: rows of the vocabulary, with 0 wherever there is
-    none. So setting one to 0 deletes it, which is all that explanations need to know of a model.
+    Once `completed`, the inputs of one that reads text have `words`: rows of the vocabulary, with 0
+    wherever there is none. So setting one to 0 deletes it, which is all that explanations need.
     """
 
     target: ClassVar[Target]
@@ -31,9 +36,6 @@ class TextModel(Recommender):
 
     class Options(Recommender.Options):
         regularization: float = Recommender.Options.option("regularization", 0.0)
-        dropout: float = Field(
-            0.5, ge=0, lt=1, description="Dropout on what a text is summed up as."
-        )
 
     @property
     def features(self) -> list[Feature]:
@@ -62,10 +64,6 @@ class TextModel(Recommender):
         return rows.with_values(self.embeddings.of_ids(TEXT, rows.values))
 
     # What a skeleton provides.
-
-    def completed(self, inputs: Tensors) -> Tensors:
-        """With what the model looks up itself, unless that is there already."""
-        raise NotImplementedError
 
     def encode(self, inputs: Tensors) -> Encoded:
         raise NotImplementedError

@@ -11,7 +11,7 @@ from tfattnrec.schema import FIRST_ID, PADDING, TARGET, TEXT, UNKNOWN, Feature, 
 from tfattnrec.tasks.embeddings import EncodedCatalogues
 from tfattnrec.tasks.recommender import Validation
 from tfattnrec.tasks.rules import Tensors
-from tfattnrec.tasks.text.model import TextModel
+from tfattnrec.tasks.text.model import TextModel, TextOptions
 
 
 class PostModel(TextModel):
@@ -23,6 +23,9 @@ class PostModel(TextModel):
     """
 
     learning_rate = 0.005
+
+    class Options(TextOptions, TextModel.Options):
+        pass
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)

@@ -22,11 +22,12 @@ class TextSamples(Samples):
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The samples as they were read, in the order of their batches."""
-        names = ["row", "group", "sample_weight", "user", "item", TEXT, TARGET]
+        texts = ["user", "item", *([TEXT] if self.schema.text else [])]
+        names = ["row", "group", "sample_weight", *texts, TARGET]
         frames = [
             block.chunks[names]
             .iloc[block.targets]
-            .astype(dict.fromkeys(["user", "item", TEXT], object))
+            .astype(dict.fromkeys(texts, object))
             .assign(**{f"{s}_row": block.values[s][block.targets] for s in ("user", "item")})
             for block in self.blocks()
         ]
@@ -34,10 +35,15 @@ class TextSamples(Samples):
 
 
 class RatingSamples(TextSamples):
-    """A sample holds no text, as the model gathers the reviews that it may read."""
+    """A sample holds no text, as the model gathers what it may read.
+
+    Only training needs a `time` for that. Any later sample may read all of the training part.
+    """
 
     def cut(self, block: Block, targets: np.ndarray, epoch: int) -> Batch:
         inputs = {name: block.values[name][targets] for name in ("user", "item")}
+        if self.training:
+            inputs["time"] = block.column("time", targets).astype(np.int64) // SECOND
         return inputs, block.column(TARGET, targets).astype(np.float32)[:, None]
 
 

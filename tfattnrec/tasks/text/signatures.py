@@ -10,8 +10,9 @@ from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.records import to_example
 from tfattnrec.data.words import words_of
 from tfattnrec.layers.steps import with_rank
-from tfattnrec.protocol import ABSENT, REVIEW_COUNTS, absent
+from tfattnrec.protocol import ABSENT, NAMES, REVIEW_COUNTS, absent
 from tfattnrec.schema import PADDING, TARGET
+from tfattnrec.tasks import sources
 from tfattnrec.tasks.rules import Tensors, absent_input
 from tfattnrec.tasks.task import Signature
 from tfattnrec.tasks.text.interfaces import interface_of
@@ -85,12 +86,31 @@ class Graphs:
         return {"figures": tf.stack([each[name] for each in self._figures(request)], axis=1)}
 
     def _explain(self, request: Tensors) -> Tensors:
-        """An effect is of a post's word, or of a whole review."""
-        request, text = self.interface.checked(request), self.interface.text
+        request = self.interface.checked(request)
         inputs, texts = self.read(request)
         outputs, attention = self.run(inputs)
         columns, names = self.interface.explained(request, inputs, outputs)
-        scores, (_, units, *_) = tf.gather(outputs, columns, batch_dims=1), inputs["words"].shape
+        scores = tf.gather(outputs, columns, batch_dims=1)
+        if "words" in inputs:
+            attention = {f"{name}_attention": weights for name, weights in attention.items()}
+            names |= self._of_words(inputs, texts, scores, columns)
+        if kind := self.model.source_kind:
+            names |= {name + NAMES: each for name, each in self.model.names(inputs).items()}
+            names[f"{kind}_effect"] = self._of_sources(inputs, columns)
+        return {"score": scores, **attention, **names}
+
+    def _of_sources(self, inputs: Tensors, columns: tf.Tensor) -> tf.Tensor:
+        def effects(row: tf.Tensor) -> tf.Tensor:
+            own = {name: values[row][None] for name, values in inputs.items()}
+            return sources.effects(lambda variants: self.run(variants)[0][:, columns[row]], own)
+
+        return _by_row(effects, tf.size(columns), inputs[sources.SOURCES].shape[1])
+
+    def _of_words(
+        self, inputs: Tensors, texts: tf.Tensor, scores: tf.Tensor, columns: tf.Tensor
+    ) -> Tensors:
+        """An effect is of a post's word, or of a whole review."""
+        text, units = self.interface.text, inputs["words"].shape[1]
 
         def effects(row: tf.Tensor) -> tf.Tensor:
             words = tf.reshape(inputs["words"][row], [units, -1])
@@ -101,19 +121,16 @@ class Graphs:
 
         words = words_of(tf.reshape(texts, [-1]), text.words, text.hashtags).written
         return {
-            "score": scores,
             "words": tf.reshape(
                 words.to_tensor("", shape=[None, text.words]), tf.shape(inputs["words"])
             ),
-            "effect": tf.map_fn(
-                effects,
-                tf.range(tf.size(scores)),
-                parallel_iterations=1,
-                fn_output_signature=tf.TensorSpec([units]),
-            ),
-            **{f"{name}_attention": weights for name, weights in attention.items()},
-            **names,
+            "effect": _by_row(effects, tf.size(scores), units),
         }
+
+
+def _by_row(function: Callable[[tf.Tensor], tf.Tensor], rows: tf.Tensor, width: int) -> tf.Tensor:
+    spec = tf.TensorSpec([width])
+    return tf.map_fn(function, tf.range(rows), parallel_iterations=1, fn_output_signature=spec)
 
 
 def without(inputs: Tensors, rows: tf.Tensor, deleted: tf.Tensor) -> Tensors:

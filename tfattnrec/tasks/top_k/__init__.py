@@ -1,5 +1,7 @@
 """The two tasks that learn from clicks alone, and answer with the best items of the catalogue."""
 
+from functools import partial
+
 from tfattnrec.config import DataConfig
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Columns
@@ -20,9 +22,9 @@ from tfattnrec.tasks.top_k.samples import NextItemSamples, PairwiseSamples
 from tfattnrec.tasks.top_k.signatures import signatures
 
 
-def _check(columns: Columns, config: DataConfig) -> None:
+def _check(needs_order: bool, columns: Columns, config: DataConfig) -> None:
     refuse_unused(config, TEXT_KEYS, "A model of clicks")
-    if not columns.has_history:
+    if not (columns.has_history if needs_order else columns.user):
         raise InputError(
             "Lists are learned from histories. Name the columns with --user and --time."
         )
@@ -41,7 +43,7 @@ def _task(model: type[TopKModel], samples: type[CandidateSamples], excludes_seen
         samples=samples,
         learns_from_labels=False,
         excludes_seen=excludes_seen,
-        check=_check,
+        check=partial(_check, model is NextItemModel),
         predict=predict,
         baselines=baselines,
         measure=measure,

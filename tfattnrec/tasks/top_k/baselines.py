@@ -7,6 +7,8 @@ import pandas as pd
 from scipy import sparse
 
 from tfattnrec.backend import tf
+from tfattnrec.data.links import find_interactions
+from tfattnrec.schema import FIRST_ID
 from tfattnrec.tasks.candidates import CandidateSamples
 from tfattnrec.tasks.candidates.shelf import NOWHERE, Shelf
 from tfattnrec.tasks.rules import Tensors
@@ -26,11 +28,10 @@ def baselines(
     """`popularity` orders items by their training clicks.
 
     `co_occurrence` sums an item's similarities to the newest clicks, the n-th newest with the
-    weight 1 / n. Popularity breaks its ties.
+    weight 1 / n. It needs times. `members_average` is for groups. Popularity breaks their ties.
     """
     shelf, protocol = Shelf(training.schema), training.schema.protocol
     popularity = (shelf.clicks / shelf.clicks.max()).astype(np.float32)
-    similar = _similarities(training, shelf)
 
     def ranked(score_shelf: Callable[[Tensors], np.ndarray]) -> pd.DataFrame:
         def of_batch(inputs: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
@@ -42,12 +43,45 @@ def baselines(
 
         return rank_targets(of_batch, test)
 
-    return {
-        "popularity": ranked(lambda inputs: np.tile(popularity, [len(inputs["history"]), 1])),
-        "co_occurrence": ranked(
+    found = {"popularity": ranked(lambda inputs: np.tile(popularity, [len(inputs["history"]), 1]))}
+    if not protocol.timeless:
+        similar = _similarities(training, shelf)
+        found["co_occurrence"] = ranked(
             lambda inputs: (_recent_clicks(inputs, shelf) @ similar).toarray() + 1e-6 * popularity
-        ),
-    }
+        )
+    if training.schema.groups:
+        average = _members_average(training, shelf)
+        found["members_average"] = ranked(lambda inputs: average(inputs) + 1e-6 * popularity)
+    return found
+
+
+def _members_average(training: CandidateSamples, shelf: Shelf) -> Callable[[Tensors], np.ndarray]:
+    """A member's score of an item is its mean cosine with the items that they chose.
+
+    That is alone or in any group, and two items are alike if the same people chose them.
+    """
+    schema = training.schema
+    assert schema.groups is not None
+    groups, members = (FIRST_ID + len(each.ids) for each in (schema.users, schema.members))
+    belongs = _marks(*schema.groups.arrays()[:2], (groups, members))
+    users, items, _ = find_interactions(schema, (x.chunks for x in training.blocks())).arrays()
+    chose = (belongs.T @ _marks(users, shelf.places(items).numpy(), (groups, shelf.size))).sign()
+    shares, cosines = _normalized(chose, 1), _normalized(chose.T.tocsr(), 2)
+
+    def scores(inputs: Tensors) -> np.ndarray:
+        taste = _normalized(belongs[np.asarray(inputs["user"])], 1) @ shares
+        return (taste @ cosines @ cosines.T).toarray()
+
+    return scores
+
+
+def _marks(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:
+    return sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape)
+
+
+def _normalized(marks: sparse.csr_matrix, order: int) -> sparse.csr_matrix:
+    """Rows of 0s and 1s, scaled to a length of 1 in that norm."""
+    return sparse.diags(np.maximum(marks.getnnz(axis=1), 1) ** (-1 / order)) @ marks
 
 
 def _similarities(training: CandidateSamples, shelf: Shelf) -> sparse.csr_matrix:

@@ -66,11 +66,12 @@ class DotProductModel(TopKModel):
         training: bool | None = None,
         return_attention: bool = False,
         with_details: bool = False,
+        labels: tf.Tensor | None = None,
         multiply: bool = True,
     ) -> Any:
         """For shared candidates, `multiply=False` gives the two sides, [B, D] and [N, D]."""
         if inputs["candidates"].shape.rank != 1:
-            return super().call(inputs, training, return_attention, with_details)
+            return super().call(inputs, training, return_attention, with_details, labels)
         if return_attention:
             raise ValueError("Attention weights need candidates for each row, of shape [B, N].")
         # An id that is dropped here would be wrong for every row at once.
@@ -101,8 +102,7 @@ class DotProductModel(TopKModel):
 
     def _encode_request(self, inputs: Tensors, training: bool | None) -> tf.Tensor:
         inputs = inputs | {"candidates": tf.fill([tf.shape(inputs["history"])[0], 1], UNKNOWN)}
-        request = self.request_builder(inputs, self.embeddings, training=training)
-        return self.encode_context(request).vector
+        return self.encode_context(self.request(inputs, training)).vector
 
     def _encode_items(self, rows: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         vectors = self.scaled_items(self.item_vectors(rows, training))

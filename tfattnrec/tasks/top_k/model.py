@@ -8,12 +8,13 @@ from tfattnrec import metrics
 from tfattnrec.backend import keras, tf
 from tfattnrec.errors import InputError
 from tfattnrec.layers.steps import ages
-from tfattnrec.schema import Feature, Protocol, Schema
+from tfattnrec.schema import PADDING, Feature, Protocol, Schema
 from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
 from tfattnrec.tasks.candidates.shelf import NOWHERE
 from tfattnrec.tasks.recommender import Validation
 from tfattnrec.tasks.rules import Tensors
+from tfattnrec.tasks.sources import SOURCES
 from tfattnrec.tasks.top_k.contest import contest
 
 PAIRS_FOR_VALIDATION = 10**7
@@ -28,7 +29,7 @@ class TopKModel(CandidateModel):
     """Gives scores [B, N] that order items for one request, and are no probabilities.
 
     A score is the model's own plus a learned multiple of the item's log popularity. A request
-    with nothing that the model knows, neither user nor clicks, is scored by popularity alone.
+    with nothing that the model knows, no user, clicks or people, is scored by popularity alone.
     """
 
     needs_history = True
@@ -41,7 +42,7 @@ class TopKModel(CandidateModel):
         self.request_builder = RequestBuilder(schema, label_dropout=0, user_dropout=0)
         ids, embedded = schema.of("user")[0], self.embeddings.features
         self._user_key = ids.key if ids in embedded else None
-        if self._user_key is None and not self.clicks_read:
+        if not (self._user_key or self.clicks_read or self._asks_people):
             raise InputError(
                 f"{self.label()} knows only users' ids, so it needs user_embedding and users who "
                 "come back, not sessions. Try a model that reads the history, such as nais."
@@ -72,14 +73,19 @@ class TopKModel(CandidateModel):
     def knows_users(self) -> bool:
         return self._user_key is not None
 
-    def user_vector(self, request: Request) -> tf.Tensor:
+    @property
+    def _asks_people(self) -> bool:
+        return self.source_kind in self.needs
+
+    def user_vector(self, request: Request, width: int | None = None) -> tf.Tensor:
         """[B, D], of the user's id. It is zero if the model learns none."""
+        width = width or self.item_width
         if self._user_key is None:
-            return tf.zeros([tf.shape(request.activity)[0], self.item_width], self.compute_dtype)
+            return tf.zeros([tf.shape(request.activity)[0], width], self.compute_dtype)
         user = request.context[self._user_key]
-        if user.shape[-1] == self.item_width:
+        if user.shape[-1] == width:
             return user
-        self.of_user = self.of_user or keras.layers.Dense(self.item_width, use_bias=False)
+        self.of_user = self.of_user or keras.layers.Dense(width, use_bias=False)
         return self.of_user(user)
 
     # What every score holds beside the model's own.
@@ -112,6 +118,8 @@ class TopKModel(CandidateModel):
             usable = self.embeddings.knows(inputs["history"], "item")
             read = request.clicks.mask & (ages(request.clicks.mask) <= self.clicks_read)
             known |= tf.reduce_any(usable & read, axis=1)
+        if self._asks_people:
+            known |= tf.reduce_any(inputs[SOURCES] != PADDING, axis=1)
         own = tf.cast(known, tf.float32)[:, None]
         return own, self.counting(own) + (1 - own)
 

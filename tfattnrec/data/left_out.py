@@ -1,4 +1,4 @@
-"""The posts that no part may hold: those without a label, and repeats of an earlier part's."""
+"""The rows that no part may hold, such as posts without a label or repeats of an earlier part's."""
 
 from collections.abc import Callable
 
@@ -19,12 +19,27 @@ class LeftOut(Frozen):
     of_source: int = 0
     reposts: tuple[int, ...] = ()
     """Their rows, as only the whole log tells them."""
+    shared_with_groups: tuple[int, ...] = ()
+    """The rows of members' own events whose item is held out for one of their groups."""
+    members_until: int | None = None
+    """The time of the first held-out event, at which members' own events end."""
+    late_of_members: int = 0
+    kept_of_members: int = 0
+
+    def holds(self, events: pd.DataFrame) -> pd.Series:
+        """For events that are not yet placed, of which only members' own have a part of 0."""
+        listed = events["row"].isin(self.reposts + self.shared_with_groups)
+        if self.members_until is None:
+            return listed
+        return listed | ((events["part"] == 0) & (events["time"] >= self.members_until))
 
     def describe(self) -> list[str]:
         reasons = {
             "have no tags": self.untagged,
             "are held out but not of the target domain": self.of_source,
             "repeat a text of an earlier part, so a test would reward memory": len(self.reposts),
+            "are a member's own, but held out for their group": len(self.shared_with_groups),
+            "are a member's own, but as late as the held-out events": self.late_of_members,
         }
         return [f"Left out: {rows:,} rows that {why}." for why, rows in reasons.items() if rows]
 

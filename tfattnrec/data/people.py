@@ -1,0 +1,78 @@
+"""The people beside a log's users: their friends, or the members of the groups that they are."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from tfattnrec.data.catalogues import CatalogueBuilder
+from tfattnrec.data.left_out import LeftOut
+from tfattnrec.data.log import ALONE, OF_MEMBERS, UNASSIGNED, Log
+from tfattnrec.schema import ALWAYS, Catalogue, Links, Scope
+
+
+class People:
+    """Reads a log's tables of friends and members whole, as the export is to hold them."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._friends = log.friends.read().query("owner != other") if log.friends else None
+        self._members = log.members.read() if log.members else None
+        self._alone: set[str] = set()
+
+    def add(self, events: pd.DataFrame) -> None:
+        """Takes members' own events."""
+        self._alone.update(events["user"].array.categories)
+
+    def enrol(self, builders: Mapping[Scope, CatalogueBuilder]) -> None:
+        """Put all whom the tables name into the catalogues, with or without events."""
+        if self._log.friends and self._friends is not None:
+            everyone = {*self._friends["owner"], *self._friends["other"]}
+            builders["user"].add_listing(self._log.friends.name, everyone)
+        if self._log.members and self._members is not None:
+            builders["user"].add_listing(self._log.members.name, set(self._members["owner"]))
+            builders["member"].add_ids(self._memberships()["other"])
+
+    def links(self, catalogues: Mapping[Scope, Catalogue]) -> dict[str, Links]:
+        """A `Survey`'s `friends` and `groups`, as far as there are any."""
+
+        def in_rows(links: pd.DataFrame, scope: Scope) -> Links:
+            owners, others = catalogues["user"], catalogues[scope]
+            return Links.of(owners.rows(links["owner"]), others.rows(links["other"]), links["time"])
+
+        found = {} if self._friends is None else {"friends": in_rows(self._friends, "user")}
+        if self._members is not None:
+            found["groups"] = in_rows(self._memberships(), "member")
+        return found
+
+    def sift(self, place: Callable[[pd.DataFrame], pd.DataFrame], by_time: bool) -> LeftOut:
+        """The members' own events that would give a held-out event of their group away.
+
+        A trip that a group took is often in each member's own record too.
+        """
+        log, batches = self._log, []
+        for number in (n for n, part in enumerate(log.parts) if part >= UNASSIGNED):
+            for _, events in log.read(number):
+                held_out = events.loc[place(events)["part"] > 0, ["user", "item", "time"]]
+                batches.append(held_out.astype({"user": object, "item": object}))
+        held_out = pd.concat(batches).merge(self._members, left_on="user", right_on="owner")
+        telling = pd.MultiIndex.from_arrays([ALONE + held_out["other"], held_out["item"]])
+        start = min(each["time"].min() for each in batches if len(each)) if by_time else None
+        shared, late, total = [], 0, 0
+        for number in (n for n, part in enumerate(log.parts) if part == OF_MEMBERS):
+            for _, events in log.read(number):
+                early = events if start is None else events[events["time"] < start]
+                pairs = pd.MultiIndex.from_frame(early[["user", "item"]])
+                shared += early.loc[pairs.isin(telling), "row"].tolist()
+                late, total = late + len(events) - len(early), total + len(events)
+        return LeftOut(
+            shared_with_groups=tuple(shared),
+            members_until=start,
+            late_of_members=late,
+            kept_of_members=total - late - len(shared),
+        )
+
+    def _memberships(self) -> pd.DataFrame:
+        alone = np.array(sorted(self._alone), object)
+        own = {"owner": alone, "other": [each.removeprefix(ALONE) for each in alone]}
+        return pd.concat([self._members, pd.DataFrame(own, dtype=object).assign(time=ALWAYS)])

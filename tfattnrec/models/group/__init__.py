@@ -1,0 +1,1 @@
+"""Models that recommend to a group, from its members."""
