@@ -28,7 +28,7 @@ def douban(data: Path) -> dict[str, Any]:
         "friends": data / "douban_music/friends.csv.gz",
         "models": with_ablations("dgrec", *interests, "interests=social", "sampled_friends=10"),
         "exclude_seen": True,
-        "patience": 1,
+        "patience": 2,
     }
 
 
@@ -42,6 +42,7 @@ def ciao(data: Path) -> dict[str, Any]:
         "friends": data / "ciao/trust.csv.gz",
         "models": with_ablations("danser", *graphs, *fusions),
         "time": "none",
+        "epochs": 5,
         "patience": 1,
     }
 
@@ -59,7 +60,7 @@ def groups(folder: Path) -> dict[str, Any]:
         "test": test,
         "members": folder / "members.csv.gz",
         "member_events": own,
-        "models": [*with_ablations("mosan", "sub_networks=false", "pooling=sum"), *rules],
+        "models": [*with_ablations("mosan", "sub_networks=false", "pooling=mean"), *rules],
         "k": "5,10",
     }
 
@@ -81,6 +82,7 @@ def kuairand(data: Path) -> dict[str, Any]:
         "features": ["tab"],
         "label": "click",
         "models": with_ablations("dadm", *ablations),
+        "epochs": 4,
         "patience": 1,
     }
 
@@ -101,6 +103,7 @@ def posters(data: Path) -> dict[str, Any]:
         "items": films.reset_index(),
         "label": "rating>=4",
         "time": "none",
+        "test_negatives": 99,
         "models": [*with_ablations("multimodal-fusion", *ablations), "bpr-mf"],
         "patience": 2,
     }

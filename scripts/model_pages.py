@@ -11,10 +11,11 @@ import tfattnrec as ta
 from tfattnrec.tasks import Recommender
 from tfattnrec.tasks.ranking import RankingModel
 from tfattnrec.tasks.text import ClassificationModel, RatingModel, TaggingModel, TextModel
+from tfattnrec.tasks.text.model import TextOptions
 from tfattnrec.tasks.top_k import NextItemModel, PairwiseModel
 
 FOLDER = Path(__file__).parents[1] / "docs/models"
-HEADINGS = ("When to use", "Inputs", "Without times", "Weights", "Departures")
+HEADINGS = ("When to use", "Inputs", "Without times", "Weights", "Departures", "What we chose")
 BASES = {base.task_name: base for base in (RankingModel, NextItemModel, PairwiseModel)}
 
 
@@ -41,6 +42,13 @@ TEXT_PAGES = {
     ),
 }
 
+NEEDS = {
+    "friends": "a table of friends",
+    "members": "a table of members",
+    "clock": "a time for each event",
+    "item features": "features of the items",
+}
+
 
 def page(model: type[Recommender]) -> str:
     summary, _, rest = inspect.cleandoc(model.__doc__).partition("\n\n")
@@ -54,6 +62,9 @@ def page(model: type[Recommender]) -> str:
     results = f"benchmarks.md#{'ranking' if ranks else 'lists'}"
     if text_page := TEXT_PAGES.get(model.task_name):
         additions, results = "text.md#what-all-text-models-share", f"text.md#{text_page.section}"
+    if model.source_kind:
+        results = f"influence.md#{model.source_kind}"
+    chosen = given.get("What we chose")
     shared = f"It has the [additions that all {model.task_name} models share](../{additions})."
     sections = {
         "When to use it": given["When to use"],
@@ -63,7 +74,9 @@ def page(model: type[Recommender]) -> str:
         "Options": options(model),
         "Example": example(model),
         "Attention weights": given.get("Weights"),
-        "Departures from the paper": "\n\n".join(filter(None, [given.get("Departures"), shared])),
+        "What we chose" if chosen else "Departures from the paper": "\n\n".join(
+            filter(None, [chosen, given.get("Departures"), shared])
+        ),
     }
     head = (
         "<!-- `make docs` writes this page from the model's class. -->\n"
@@ -79,6 +92,10 @@ def fenced(block: re.Match[str]) -> str:
 
 
 def inputs(model: type[Recommender]) -> str:
+    if needs := [NEEDS[need] for need in model.needs if need in NEEDS]:
+        log = "ratings" if issubclass(model, RatingModel) else "clicks"
+        page = f"../influence.md#{model.source_kind}"
+        return f"A log of {log}, with {' and '.join(needs)}. See [Influence]({page})."
     if text_page := TEXT_PAGES.get(model.task_name):
         return f"{text_page.inputs} See [Text](../text.md)."
     if not model.needs_history:
@@ -103,6 +120,8 @@ def inputs(model: type[Recommender]) -> str:
 def options(model: type[Recommender]) -> str:
     """Those that the model adds, or gives a default of its own."""
     common = BASES.get(model.task_name, TextModel).Options.model_fields
+    if issubclass(model, TextModel):
+        common = common | TextOptions.model_fields
     lines = ["| Option | Default | Meaning |", "|---|---|---|"]
     for name, field in model.Options.model_fields.items():
         if name in common and field.default == common[name].default:
@@ -119,28 +138,32 @@ def options(model: type[Recommender]) -> str:
 
 def example(model: type[Recommender]) -> str:
     name, task = model.label(), model.task_name
-    if text_page := TEXT_PAGES.get(task):
-        return text_example(model, text_page.file)
+    tables = [need for need in model.needs if need in ("friends", "members")]
     flags = name if ta.models.unique_name(model) == name else f"{name} --task {task}"
+    flags += "".join(f" --{table} {table}.csv" for table in tables)
+    arguments = "".join(f', {table}="{table}.csv"' for table in tables)
+    if "sources" in model.Options.model_fields:
+        flags, arguments = f"{flags} --items regions.csv", ', items="regions.csv"'
+    if text_page := TEXT_PAGES.get(task):
+        return text_example(model, "ratings.csv" if tables else text_page.file, flags, arguments)
+    arguments += ', item_features=["category"]'
     split = "" if task == "ranking" else f'"{task}"'
     return (
         f"```sh\ntfattnrec train clicks.csv --model {flags} --label clicked "
         f"--item-feature category --out runs/{name}\n```\n\n"
         "```python\nimport tfattnrec as ta\n\n"
-        'events = ta.Events("clicks.csv", label="clicked", item_features=["category"])\n'
+        f'events = ta.Events("clicks.csv", label="clicked"{arguments})\n'
         f"train, validation, test = events.split({split})\n"
         f"model = ta.models.{model.__name__}(train.schema)\nmodel.compile()\n"
         "model.fit(train.dataset(1024), validation_data=validation.dataset(1024), epochs=3)\n```"
     )
 
 
-def text_example(model: type[Recommender], file: str) -> str:
-    name, has_pictures = model.label(), "sources" in model.Options.model_fields
-    flag, argument = (" --items regions.csv", ', items="regions.csv"') if has_pictures else ("", "")
+def text_example(model: type[Recommender], file: str, flags: str, arguments: str) -> str:
     return (
-        f"```sh\ntfattnrec train {file} --model {name}{flag} --out runs/{name}\n```\n\n"
+        f"```sh\ntfattnrec train {file} --model {flags} --out runs/{model.label()}\n```\n\n"
         "```python\nimport tfattnrec as ta\n\n"
-        f'events = ta.Events("{file}", task="{model.task_name}"{argument})\n'
+        f'events = ta.Events("{file}", task="{model.task_name}"{arguments})\n'
         "train, validation, test = events.split()\n"
         f"model = ta.models.{model.__name__}(train.schema)\nmodel.compile()\n"
         "model.fit(train.dataset(128), validation_data=validation.dataset(128), epochs=3)\n```"

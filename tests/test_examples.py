@@ -7,7 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from tfattnrec.testing import synthetic_posts, synthetic_regions, synthetic_reviews
+from tfattnrec.testing import (
+    synthetic_friends,
+    synthetic_members,
+    synthetic_posts,
+    synthetic_regions,
+    synthetic_reviews,
+)
 
 REPOSITORY = Path(__file__).parents[1]
 
@@ -26,6 +32,8 @@ REPOSITORY = Path(__file__).parents[1]
                 "explanations",
                 "comparing",
                 "text",
+                "influence",
+                "models/danser",
                 "models/co-attention-hashtag",
                 "models/sli-rec",
                 "models/acf",
@@ -40,6 +48,10 @@ def test_a_page(page, log, tmp_path, python):
     tables = {
         "reviews": synthetic_reviews(600),
         "posts": posts,
+        "ratings": clicks.assign(rating=clicks["slot"]),
+        "friends": synthetic_friends(clicks),
+        "members": synthetic_members(clicks).set_axis(["group_id", "user_id"], axis=1),
+        "trips": clicks[["user_id", "item_id"]].rename(columns={"user_id": "group_id"})[::5],
         "regions": synthetic_regions(posts),
     }
     for name, table in (tables | {"texts": posts.assign(domain=["dvd", "kitchen"] * 300)}).items():

@@ -8,7 +8,7 @@ import tfattnrec as ta
 from tfattnrec.models import registered
 from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.warm_start import continued
-from tfattnrec.testing import FEATURES
+from tfattnrec.testing import FEATURES, needed_by
 
 
 def log_of(items):
@@ -47,7 +47,9 @@ QUICK = ("sli-rec", "deepcf-a")
 )
 def test_every_model_scores_as_before_with_its_tables_in_another_order(kind, log, caplog):
     settings = {key: FEATURES[key] for key in ("item_features", "user_features", "features")}
-    _, _, test = ta.Events(log[:2400], **settings).split(kind.task_name)
+    _, _, test = ta.Events(log[:2400], **needed_by(kind, log[:2400]) | settings).split(
+        kind.task_name
+    )
     tables = {
         key: table.model_copy(
             update={"values": ("new", *table.values[::-1]), "counts": (5, *table.counts[::-1])}

@@ -185,7 +185,8 @@ class Catalogue(Frozen):
 
     def rows(self, ids: Any) -> np.ndarray:
         """An id that it lacks gets `UNKNOWN`."""
-        return FIRST_ID + pd.Index(self.id_array()).get_indexer(np.asarray(ids, object))
+        places = pd.Index(self.id_array()).get_indexer(np.asarray(ids, object))
+        return FIRST_ID + places.astype(np.int32)
 
 
 ALWAYS = -(2**62)

@@ -56,6 +56,14 @@ SCORERS = {
     layers.ScaledDotAttention: lambda layer, q, k: k @ q / np.sqrt(D),
     layers.BilinearAttention: lambda layer, q, k: k @ (layer.of_key.kernel.numpy() @ q),
     layers.AdditiveAttention: additive,
+    layers.GraphAttention: lambda layer, q, k: max(
+        score := (
+            k @ layer.of_key.kernel.numpy()
+            + q @ layer.of_query.kernel.numpy()
+            + layer.of_query.bias.numpy()
+        )[0],
+        0.2 * score,
+    ),
     layers.ProductAttention: lambda layer, q, k: (
         np.maximum(q * k @ layer.hidden.kernel.numpy() + layer.hidden.bias.numpy(), 0)
         @ layer.to_score.kernel.numpy()[:, 0]

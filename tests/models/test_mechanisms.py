@@ -177,4 +177,7 @@ def test_the_mechanism_learns_its_signal(signal, name, twin, settings):
 def test_every_attention_model_is_set_against_its_twin():
     attentive = [m for m in ta.models.registered() if "attention" in m.Options.model_fields]
     tested = {name for _, name, twin, _ in CASES if twin is OFF}
-    assert {model.registered_name for model in attentive if model.task_name == "ranking"} == tested
+    # Those with sources have their signals in tests/influence.
+    assert {
+        m.registered_name for m in attentive if m.task_name == "ranking" and not m.source_kind
+    } == tested

@@ -12,7 +12,7 @@ from tensorflow import keras
 import tfattnrec as ta
 from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.ranking import RankingModel
-from tfattnrec.testing import synthetic_log
+from tfattnrec.testing import needed_by, synthetic_log
 from tfattnrec.testing.checks import (
     assert_differ,
     assert_every_gradient,
@@ -31,6 +31,19 @@ OTHER_VALUES = {
     "window": 3,
     "head_units": 3,
     "heads": 3,
+    "days": 2,
+    "day_hours": 40,
+    "gamma": 3,
+    "list_length": 1,
+    "min_common_users": 3,
+    "min_users": 7,
+    "modalities": "category",
+    "neighbours": 1,
+    "policy_heads": 2,
+    "related_items": 1,
+    "sampled_friends": "2,2,2",
+    "session_days": 0.001,
+    "session_length": 1,
     "lists": "context,unclicked",
     "period": 3600,
     "rank": 2,
@@ -56,20 +69,21 @@ def variants(model):
 
 
 @functools.cache
-def batch_for(task):
+def batch_for(task, model=None):
     """Two candidates for each request, and gaps that make several sessions."""
     log = synthetic_log(users=30, events=12, items=12)
     log["timestamp"] += 4000 * (log.index // 3)
+    sides = {"item_features": ["category::3"]} | (needed_by(model, log) if model else {})
     regions = pd.DataFrame(
         {"item_id": np.arange(30) % 12, "region": range(30), "f0": np.sin(range(30))}
     )
     train, _, _ = ta.Events(
         log,
         items=regions if task == "pairwise" else None,
-        item_features=["category::3"],
         features=["device"],
         history_features=["dwell"],
         negatives=1,
+        **sides,
     ).split(task)
     inputs, labels = next(train.batches(96))
     if task != "pairwise":
@@ -91,7 +105,7 @@ def new(model, schema, **options):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=ta.models.unique_name)
 def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model):
-    schema, inputs, labels = batch_for(model.task_name)
+    schema, inputs, labels = batch_for(model.task_name, model if model.needs else None)
     default = new(model, schema)(inputs)
     for options in variants(model):
         variant = new(model, schema, **options)
@@ -108,10 +122,10 @@ def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model):
     ids=ta.models.unique_name,
 )
 def test_without_attention_the_weights_are_uniform(model):
-    schema, inputs, _ = batch_for(model.task_name)
+    schema, inputs, _ = batch_for(model.task_name, model if model.needs else None)
     one_session = inputs | {"history_times": np.ones_like(inputs["history_times"])}
     _, attention = new(model, schema, attention="none")(one_session, return_attention=True)
-    for name in attention.keys() - {"long_term_share"}:
+    for name in attention.keys() - {"long_term_share", "arms"}:
         weights = np.ma.masked_equal(attention[name], 0)
         assert weights.count() or name == "history_context", name
         assert (weights.max(axis=-1) - weights.min(axis=-1)).filled(0).max() < 1e-6, name
@@ -135,7 +149,7 @@ def test_a_choice_that_a_model_lacks_is_refused(name, options, message):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=ta.models.unique_name)
 def test_every_model_computes_in_float16(model):
-    schema, inputs, labels = batch_for(model.task_name)
+    schema, inputs, labels = batch_for(model.task_name, model if model.needs else None)
     keras.mixed_precision.set_global_policy("mixed_float16")
     try:
         half = new(model, schema)

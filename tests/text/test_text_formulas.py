@@ -27,7 +27,11 @@ from tfattnrec.testing.checks import (
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3, 5, 4)).astype(np.float32)
 MASK = np.array([[1, 1, 0, 1, 1], [0, 0, 0, 0, 0], [1, 0, 0, 0, 0]], bool)
-MODELS = [model for model in ta.models.registered() if issubclass(model, TextModel)]
+MODELS = [
+    model
+    for model in ta.models.registered()
+    if issubclass(model, TextModel) and not model.source_kind
+]
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 5])

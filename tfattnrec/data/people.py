@@ -1,6 +1,6 @@
 """The people beside a log's users: their friends, or the members of the groups that they are."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.left_out import LeftOut
 from tfattnrec.data.log import ALONE, OF_MEMBERS, UNASSIGNED, Log
-from tfattnrec.schema import ALWAYS, Catalogue, Links, Scope
+from tfattnrec.schema import ALWAYS, FIRST_ID, Catalogue, Links, Schema, Scope
 
 
 class People:
@@ -76,3 +76,13 @@ class People:
         alone = np.array(sorted(self._alone), object)
         own = {"owner": alone, "other": [each.removeprefix(ALONE) for each in alone]}
         return pd.concat([self._members, pd.DataFrame(own, dtype=object).assign(time=ALWAYS)])
+
+
+def with_clicks_of_groups(schema: Schema, chunks: Iterable[pd.DataFrame]) -> Schema:
+    """An item's popularity is to be that among groups, who may choose quite unlike people alone."""
+    clicks = np.zeros(len(schema.items.ids), int)
+    for each in chunks:
+        of_groups = each["is_target"] & (each["label"] == 1) & ~each["user"].str.startswith(ALONE)
+        np.add.at(clicks, schema.items.rows(each.loc[of_groups, "item"]) - FIRST_ID, 1)
+    items = schema.items.model_copy(update={"clicks": tuple(clicks.tolist())})
+    return schema.model_copy(update={"items": items})

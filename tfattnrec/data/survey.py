@@ -35,6 +35,7 @@ from tfattnrec.data.witnesses import WITNESSES, EventKeys, LowestKeys, by_part
 from tfattnrec.errors import InputError
 from tfattnrec.schema import (
     CATALOGUE_SCOPES,
+    TARGET,
     Calendar,
     Catalogue,
     Columns,
@@ -94,7 +95,11 @@ class Survey(Frozen):
         if own := self.left_out.kept_of_members:
             lines.append(f"Training also has {own:,} events of members by themselves.")
         ids = (self.columns.user, self.columns.item, MEMBER)
-        if features := [f"{f.column}:{f.kind}" for f in self.features if f.column not in ids]:
+        if features := [
+            f"{f.column}:{f.kind}"
+            for f in self.features
+            if f.column not in ids and f.role != TARGET
+        ]:
             lines.append(f"Features: {', '.join(features)}.")
         if self.columns.target_domain:
             lines.append(f"Only the domain {self.columns.target_domain!r} is held out.")

@@ -14,6 +14,7 @@ from tfattnrec.data.chunks import sort_events
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.fitting import Statistics, fit_schema
 from tfattnrec.data.links import find_interactions
+from tfattnrec.data.people import with_clicks_of_groups
 from tfattnrec.data.samples import Samples, Stream
 from tfattnrec.data.survey import Survey
 from tfattnrec.data.text_roles import Target
@@ -131,6 +132,8 @@ class Task:
             "negatives": 0 if has_negatives else config.negatives,
         }
         schema = fit_schema(survey, statistics, config).model_copy(update=own)
+        if survey.left_out.kept_of_members:
+            schema = with_clicks_of_groups(schema, training(None))
         if schema.friends:
             interactions = find_interactions(schema, training(None))
             schema = schema.model_copy(update={"interactions": interactions})

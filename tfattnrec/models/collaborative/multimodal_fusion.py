@@ -46,6 +46,7 @@ class MultimodalFusion(PairwiseModel):
     needs_history = False
     source_kind = "modalities"
     clicks_read = 0
+    pairs_at_once = 2**15
 
     class Options(PairwiseModel.Options):
         attention: Literal["additive", "none"] = opt.attention("additive")

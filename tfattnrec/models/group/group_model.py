@@ -23,6 +23,7 @@ class GroupModel(PairwiseModel):
     clicks_read = 0
 
     class Options(PairwiseModel.Options):
+        id_dropout: float = PairwiseModel.Options.option("id_dropout", 0.01)
         user_embedding: bool = Field(False, description="Add a vector for each group's own id.")
 
     def __init__(self, schema: Schema, **options: Any) -> None:

@@ -22,7 +22,7 @@ class MoSAN(GroupModel, DotProductModel):
     Each member has an embedding u and a context vector c, and an item has the embedding v:
 
         a_lm = softmax(w . relu(Wc c_l + Wu u_m + b)), over the members m other than l
-        score = (mean over l of the sum of a_lm * u_m) . v
+        score = (sum over l and m of a_lm * u_m) . v
 
     When to use:
         For choices that people make together, given with `--members`. A group that training never
@@ -35,9 +35,9 @@ class MoSAN(GroupModel, DotProductModel):
         - `member_pairs` [B, N, K, K]: a_lm, unless `sub_networks` is off.
 
     What we chose:
-        - The formulas were not checked against the authors' code, which is not public.
-        - The paper sums over l, so a large group has a long vector. The mean is our default.
-        - A member's features join u and c, and the dropout of ids replaces the paper's dropout.
+        - The formulas follow descriptions of the paper, and were not checked against its code.
+        - As in the paper, a larger group has a longer vector. `pooling=mean` removes that.
+        - A member's features join u and c, and there is no dropout but that of ids.
     """
 
     class Options(GroupModel.Options):
@@ -46,7 +46,7 @@ class MoSAN(GroupModel, DotProductModel):
         sub_networks: bool = Field(
             True, description="Without them, one attention with a learned query weighs all members."
         )
-        pooling: Literal["mean", "sum"] = Field("mean", description="Over the members l.")
+        pooling: Literal["sum", "mean"] = Field("sum", description="Over the members l.")
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)

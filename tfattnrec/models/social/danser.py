@@ -54,10 +54,11 @@ class DANSER(RatingModel):
 
     needs = ("friends",)
     source_kind = "friends"
-    batch_size = 256
+    batch_size = 512
 
     class Options(GraphOptions, RatingModel.Options):
         embedding_dim: int = opt.embedding_dim(16)
+        id_penalty: float = RatingModel.Options.option("id_penalty", 0.015)
 
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)

@@ -7,7 +7,7 @@ from pydantic import Field
 from tfattnrec.backend import keras, tf
 from tfattnrec.config import Settings
 from tfattnrec.layers import MLP, GraphAttention, Steps, UniformAttention
-from tfattnrec.layers.steps import ages
+from tfattnrec.layers.steps import ages, take
 from tfattnrec.models import options as opt
 from tfattnrec.models.social.related_items import related_items
 from tfattnrec.protocol import ABSENT
@@ -106,8 +106,8 @@ class DualGraphs(keras.layers.Layer):
             lists, _ = self.lists[scope].newest(
                 steps.values, steps.spread(at), self.options.list_length
             )
-            neighbours = steps.with_values(self._nodes(tables, scope, steps.values, lists))
-            return neighbours.append(self._nodes(tables, scope, own, own_list))
+            neighbours = steps.with_values(self._nodes(tables, scope, steps.values, lists, False))
+            return neighbours.append(self._nodes(tables, scope, own, own_list, None))
 
         if clicked is None:
             clicked = self._list_without("user", users, times, flat)
@@ -149,16 +149,27 @@ class DualGraphs(keras.layers.Layer):
         return tf.where(kept & (ages(kept) <= self.options.list_length), lists, PADDING)
 
     def _nodes(
-        self, tables: Embeddings, scope: Scope, rows: tf.Tensor, lists: tf.Tensor
+        self,
+        tables: Embeddings,
+        scope: Scope,
+        rows: tf.Tensor,
+        lists: tf.Tensor,
+        training: bool | None,
     ) -> tf.Tensor:
-        """[R, 3D]: each node's vector, and the highest and lowest values in its list's vectors."""
+        """[R, 3D]: each node's vector, and the highest and lowest values in its list's vectors.
+
+        Only a sample's own pair is looked up as in `training`. The penalty is divided by an id's
+        own events, so it would wipe out a friend of many who has few.
+        """
         other: Scope = "item" if scope == "user" else "user"
-        listed = Steps.pack(lists, lists != PADDING)
-        vectors = self.project[other](tables.joined(listed.values, other))
-        high, negated = tf.split(
-            listed.with_values(tf.concat([vectors, -vectors], -1)).max(), 2, -1
-        )
-        return tf.concat([self.project[scope](tables.joined(rows, scope)), high, -negated], -1)
+        # Padding repeats a real one, which changes neither end and is far cheaper than a mask.
+        filler = tf.reduce_max(lists, axis=1, keepdims=True)
+        distinct, places = tf.unique(tf.reshape(tf.where(lists == PADDING, filler, lists), [-1]))
+        vectors = self.project[other](tables.joined(distinct, other, training=False))
+        vectors *= tf.cast(distinct != PADDING, vectors.dtype)[:, None]
+        listed = take(vectors, tf.transpose(tf.reshape(places, tf.shape(lists))))
+        own = self.project[scope](tables.joined(rows, scope, training))
+        return tf.concat([own, tf.reduce_max(listed, axis=0), tf.reduce_min(listed, axis=0)], -1)
 
 
 class _Side(keras.layers.Layer):
