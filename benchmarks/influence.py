@@ -16,6 +16,8 @@ FIRST_WEEK = 200
 
 
 def with_ablations(model: str, *ablations: str) -> list[str]:
+    """Only the whole model is set against its twin."""
+    ablations = ("attention=none", *ablations)
     return [model, *(f"{model}:{each}" for each in ablations)]
 
 
@@ -54,7 +56,7 @@ def groups(folder: Path) -> dict[str, Any]:
         for name in ("group_train", "group_test", "user_train")
     )
     is_tested = pd.MultiIndex.from_frame(train).isin(pd.MultiIndex.from_frame(test))
-    rules = with_ablations("group-mf", "combine=least-misery", "combine=most-pleasure")
+    rules = [f"group-mf:combine={rule}" for rule in ("mean", "least-misery", "most-pleasure")]
     return {
         "data": train[~is_tested],
         "test": test,
@@ -123,7 +125,9 @@ def main() -> None:
     logging.getLogger("tfattnrec").setLevel(logging.INFO)
     for name in arguments.benchmarks:
         settings = BENCHMARKS[name](arguments.data)
-        comparison = ta.compare(out=arguments.out / name, seeds=arguments.seeds, **settings)
+        comparison = ta.compare(
+            out=arguments.out / name, seeds=arguments.seeds, twins=False, **settings
+        )
         print(comparison.table.round(4).to_string(), comparison, sep="\n")
 
 

@@ -165,3 +165,13 @@ def days(log):
         timestamp=log["timestamp"].min() + day * 86_400 + log["timestamp"] * 7919 % 86_400,
     )
     return [rows.sort_values("timestamp").reset_index(drop=True) for _, rows in daily.groupby(day)]
+
+
+@pytest.fixture(scope="session")
+def listed(log):
+    """The log with each row's earlier clicks in the column `hist`."""
+    clicks = (log["item_id"] + "|").where(log["label"] == 1, "")
+    earlier = clicks.groupby(log["user_id"]).transform(
+        lambda own: own.cumsum().shift(fill_value="")
+    )
+    return log.assign(hist=earlier.str.rstrip("|"))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tfattnrec.events import Events
     from tfattnrec.experiments import compare, tune
     from tfattnrec.export import publish, roll_back
+    from tfattnrec.inspection import inspect
     from tfattnrec.schema import Schema
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "TrainingError",
     "callbacks",
     "compare",
+    "inspect",
     "layers",
     "metrics",
     "models",
@@ -43,6 +45,7 @@ _HOMES = {
     "Events": "events",
     "Schema": "schema",
     "compare": "experiments",
+    "inspect": "inspection",
     "publish": "export",
     "roll_back": "export",
     "tune": "experiments",

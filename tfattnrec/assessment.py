@@ -35,6 +35,7 @@ def assess(model: Recommender, parts: Sequence[Samples]) -> Assessment:
         "best_baseline": best,
         "data": describe(parts),
         **task.details(predictions, schema),
+        "giveaways": [each.warning() for each in schema.giveaways],
         "slices": _slices(task, predictions, baselines[best], schema),
         "faithfulness": study.faithfulness,
     }

@@ -1,6 +1,7 @@
 """The one place that imports Keras and TFRS, and that touches a private TensorFlow API."""
 
 import gc
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -51,3 +52,13 @@ def releasing_graphs() -> Iterator[None]:
 
 
 __all__ = ["keras", "precision", "releasing_graphs", "serializable", "tf", "tfrs"]
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """TensorFlow has errors of its own for a full disk, and long messages."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        cause = re.search(r"[^\s}]+; [A-Z][a-z /]+", error.message)
+        raise OSError(f"Cannot write {cause[0].rstrip() if cause else error.message}") from None

@@ -19,19 +19,22 @@ class AverageWeights(keras.callbacks.Callback):
 
     Args:
         snapshots: How many sets of weights go into the mean.
+
+    Attributes:
+        latest: The weights that the next epoch goes on from.
     """
 
     def __init__(self, snapshots: int = 8) -> None:
         super().__init__()
         self._snapshots = snapshots
-        self._latest: list[np.ndarray] = []
+        self.latest: list[np.ndarray] = []
 
     def on_train_begin(self, logs: Logs = None) -> None:
-        self._latest = []
+        self.latest = []
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        if self._latest:
-            self.model.set_weights(self._latest)
+        if self.latest:
+            self.model.set_weights(self.latest)
         if not (steps := self.params["steps"]):
             raise ValueError("AverageWeights needs a dataset of known length, or steps_per_epoch.")
         self._due = set(np.linspace(steps - 1, steps // 2, self._snapshots).astype(int).tolist())
@@ -42,10 +45,10 @@ class AverageWeights(keras.callbacks.Callback):
         if not self._due or batch < min(self._due):
             return
         self._due = {step for step in self._due if step > batch}
-        self._latest, self._taken = self.model.get_weights(), self._taken + 1
+        self.latest, self._taken = self.model.get_weights(), self._taken + 1
         self._mean = [
             mean + (latest - mean) / np.float32(self._taken)
-            for mean, latest in zip(self._mean or self._latest, self._latest, strict=True)
+            for mean, latest in zip(self._mean or self.latest, self.latest, strict=True)
         ]
         if not self._due:
             self.model.set_weights(self._mean)
@@ -63,6 +66,7 @@ class KeepBest(keras.callbacks.Callback):
 
     Attributes:
         epoch: The best epoch, counted from 0, or None if the metric was never finite.
+        weights: Those of that epoch.
     """
 
     def __init__(
@@ -85,7 +89,7 @@ class KeepBest(keras.callbacks.Callback):
             return  # With validation_freq, not every epoch has it.
         value, self._seen = self._sign * logs[self._monitor], True
         if value < self._lowest:
-            self.epoch, self._lowest, self._weights = epoch, value, self.model.get_weights()
+            self.epoch, self._lowest, self.weights = epoch, value, self.model.get_weights()
         elif self.epoch is None or epoch - self.epoch >= self._patience:
             self.model.stop_training = True
 
@@ -95,4 +99,4 @@ class KeepBest(keras.callbacks.Callback):
                 f"No epoch logged {self._monitor}, so the last one is kept.", stacklevel=2
             )
         if self.epoch is not None:
-            self.model.set_weights(self._weights)
+            self.model.set_weights(self.weights)

@@ -1,10 +1,11 @@
 """The settings that the estimator, the command line and the pipeline share."""
 
+import codecs
 import copy
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
@@ -24,6 +25,7 @@ from pydantic import (
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.folders import local_path
 from tfattnrec.protocol import MAX_HISTORY, MAX_K, as_id
+from tfattnrec.yaml_text import parse_yaml, read_yaml
 
 AUTO, LEAVE_ONE_OUT = "auto", "leave-one-out"
 PATH_KEYS = ("data", "validation", "test", "items", "users", "friends", "members", "member_events")
@@ -73,7 +75,7 @@ class Settings(BaseModel):
                 hint = suggest(key, cls.model_fields) if len(first["loc"]) == 1 else ""
                 raise InputError(f"Unknown setting {key!r}. {hint}".strip()) from None
             problem = first["msg"].removeprefix("Value error, ")
-            raise InputError(f"Setting {key!r} is {first['input']!r}: {problem}.") from None
+            raise InputError(f"Setting {key!r} is {first['input']!r:.200}: {problem}.") from None
 
 
 class FeatureConfig(Settings):
@@ -100,7 +102,24 @@ Features = Annotated[
 ]
 
 
-class DataConfig(Settings):
+class FileConfig(Settings):
+    """What a text file cannot say of itself."""
+
+    encoding: str = "utf-8"
+    header: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
+    date_order: Literal["auto", "day-first", "month-first"] = "auto"
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError("give the name of an encoding, such as cp1252 or utf-16") from None
+        return codecs.lookup(encoding).name
+
+
+class DataConfig(FileConfig):
     """How a log becomes samples. `docs/configuration.md` explains every key."""
 
     user: Column = AUTO
@@ -110,6 +129,10 @@ class DataConfig(Settings):
     label: Column = AUTO
     slot: Column = None
     weight: Column = None
+    history_column: Column = None
+    history_padding: Annotated[Column, BeforeValidator(lambda v: v if v is None else as_id(v))] = (
+        AUTO
+    )
     friend: str = "friend_id"
     member: str = AUTO
     item_features: Features = ()
@@ -248,10 +271,11 @@ class Config(DataConfig):
     @classmethod
     def load(cls, path: str | os.PathLike[str], local: bool = True) -> "Config":
         """Read a YAML file. Paths in it are relative to the file, if they are `local` ones."""
-        with _reading(path):
-            values = yaml.load(Path(path).read_bytes(), _UniqueKeyLoader) or {}
+        values = read_yaml(path) or {}
         if not isinstance(values, dict):
             raise InputError(f"{path} must hold settings, one `key: value` a line.")
+        if (version := values.get("version")) not in (None, 1):
+            raise InputError(f"{path} has format {version!r:.20}. Upgrade tfattnrec to open it.")
         # A key left blank keeps its default. Else `label:` would turn non-clicks into clicks.
         config = cls().updated({str(k): v for k, v in values.items() if v is not None})
         return config.with_absolute_paths(Path(path).parent) if local else config
@@ -265,7 +289,7 @@ class Config(DataConfig):
 
     def to_yaml(self) -> str:
         values = self.model_dump(mode="json")
-        roles = ("user", "time", "session", "label", "domain")
+        roles = ("user", "time", "session", "label", "domain", "history_padding")
         values |= {role: values[role] or "none" for role in roles}
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
@@ -285,24 +309,4 @@ def _assign(values: dict[str, Any], settings: Settings, key: str, value: Any) ->
 
 def parse_value(text: str) -> Any:
     """A value typed on the command line, read as it would be in a config file."""
-    with _reading(repr(text)):
-        return yaml.safe_load(text)
-
-
-@contextmanager
-def _reading(source: object) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"Cannot read {source}: {' '.join(str(error).split())}") from None
-
-
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """YAML lets a repeated key replace the first one silently."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key in keys:
-            if keys.count(key) > 1:
-                raise yaml.YAMLError(f"the key {key!r} appears twice")
-        return super().construct_mapping(node, deep)
+    return parse_yaml(text, repr(text[:80]))

@@ -16,7 +16,7 @@ from tfattnrec.data.predictions import PredictedRows
 from tfattnrec.data.tables import Source
 from tfattnrec.errors import InputError
 from tfattnrec.export import publish
-from tfattnrec.folders import PathLike
+from tfattnrec.folders import PathLike, local_path
 from tfattnrec.protocol import DEFAULT_K
 from tfattnrec.serving.explanations import Explanation
 from tfattnrec.setups import Setup
@@ -77,11 +77,13 @@ class Estimator:
         members: Source | None = None,
         member_events: Source | None = None,
         warm_start: "Estimator | Recommender | PathLike | None" = None,
+        checkpoints: PathLike | None = None,
     ) -> "Estimator":
         """Split the log, train until the validation part stops improving, and test.
 
         Each argument is a DataFrame or a path, and overrides the config's. `warm_start` is a
-        fitted estimator, a model or a run folder, whose weights training starts from.
+        fitted estimator, a model or a run folder, whose weights training starts from. With a
+        folder of `checkpoints`, a call that was stopped goes on from its last finished epoch.
         """
         sources = (data, validation, test, items, users, friends, members, member_events)
         tables = dict(zip(PATH_KEYS, sources, strict=True))
@@ -94,7 +96,9 @@ class Estimator:
             log.info("Starting from the run in %s.", earlier)
             earlier = runs.read(earlier).model
         event_log, parts = setup.split([model_type])
-        trained = training.train(self.config, parts, earlier)
+        trained = training.train(
+            self.config, parts, earlier, local_path(checkpoints) if checkpoints else None
+        )
         del parts
         path = start if isinstance(start, str | os.PathLike) else None
         self._run_config = setup.config.updated({"warm_start": path}).with_absolute_paths()
@@ -112,7 +116,8 @@ class Estimator:
         A row's history is its user's strictly earlier events, among `rows` and in `history`.
         A row without a label has no known outcome, so it joins no other row's history.
         `user`, `session`, `item`, `time`, `label` and `slot` name columns that differ from
-        training's. A text model reads no history, and adds a post's labels as `predicted`.
+        training's, and `encoding`, `header` and `date_order` describe these files.
+        A text model reads no history, and adds a post's labels as `predicted`.
         For a model of groups, a column `members` may list a row's people in place of a group's id.
         """
         return self._answers.predict(rows, history, columns)

@@ -25,7 +25,7 @@ class Events:
     samples are streamed from there.
 
     Args:
-        data: A DataFrame, or the path of a CSV or Parquet file, a folder or a glob.
+        data: A DataFrame, or the path of a file, a folder or a glob.
         validation, test: Held-out parts. One that is not given is cut from the end of `data`.
         items, users: Tables of fixed features, one row for each id.
         friends: A row for each user and one of their friends.

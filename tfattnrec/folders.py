@@ -4,9 +4,10 @@ import errno
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tfattnrec.errors import InputError
@@ -16,6 +17,8 @@ PathLike = str | os.PathLike[str]
 ROLLED_BACK = ".rolled-back"
 """After a version's number, it hides the version from servers."""
 _STAGE = ".staging-"
+_ABANDONED_SECONDS = 7 * 86_400
+"""A stage that is this old was left by a kill, and no one is still writing it."""
 
 
 def local_path(path: PathLike) -> Path:
@@ -28,6 +31,10 @@ def local_path(path: PathLike) -> Path:
 @contextmanager
 def staging(parent: Path) -> Iterator[Path]:
     """A hidden folder in `parent` to fill and then rename. If it is still there, it is removed."""
+    for other in parent.glob(_STAGE + "[0-9a-f]" * 32):
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(other)
     stage = parent / f"{_STAGE}{uuid.uuid4().hex}"
     stage.mkdir(parents=True)
     try:

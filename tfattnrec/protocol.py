@@ -155,7 +155,7 @@ def as_id(value: Any) -> str:
     return str(value)
 
 
-def join_values(values: Any) -> str:
+def join_values(values: Any, limit: int = MAX_VALUES) -> str:
     """A multi-valued cell, given as a list or as text with separators, as clean text."""
     if isinstance(values, str):
         values = values.split(SEPARATOR)
@@ -164,8 +164,8 @@ def join_values(values: Any) -> str:
     ids = [text for text in map(as_id, values) if text]
     if any(SEPARATOR in text for text in ids):
         raise InputError(f"a value in a list may not contain {SEPARATOR!r}")
-    if len(ids) > MAX_VALUES:
-        raise InputError(f"it has {len(ids):,} values, and the limit is {MAX_VALUES}")
+    if len(ids) > limit:
+        raise InputError(f"it has {len(ids):,} values, and the limit is {limit}")
     return SEPARATOR.join(ids)
 
 
@@ -179,6 +179,22 @@ def microseconds_per_unit(times: Any) -> np.ndarray:
     """Unix times show their unit by their size."""
     size = np.abs(times) / MAX_SECONDS
     return np.select([size < 1, size < 1e3, size < 1e6], [1e6, 1e3, 1], 1e-3)
+
+
+def from_compact_dates(numbers: np.ndarray) -> np.ndarray:
+    """Unix seconds for numbers like 20240301 and 20240301120000, and NaN for any other."""
+    numbers = np.nan_to_num(np.asarray(numbers, float))
+    numbers = np.where(numbers < 1e8, numbers * 1e6, numbers)
+    fits = (numbers >= 1950e10) & (numbers < 2100e10) & (numbers % 1 == 0)
+    digits = np.where(fits, numbers, 0).astype(np.int64)
+    month, day, hour, minute, second = (digits // 100**place % 100 for place in range(4, -1, -1))
+    first = ((digits // 10**10 - 1970) * 12 + month - 1).astype("M8[M]")
+    date = first.astype("M8[D]") + (day - 1)
+    fits &= (month >= 1) & (month <= 12) & (date.astype("M8[M]") == first)
+    fits &= (hour < 24) & (minute < 60) & (second < 60)
+    return np.where(
+        fits, date.astype(np.int64) * 86_400 + hour * 3600 + minute * 60 + second, np.nan
+    )
 
 
 def lower_is_better(metric: str) -> bool:

@@ -3,7 +3,6 @@
 import json
 import logging
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from tfattnrec import report
-from tfattnrec.backend import tf
+from tfattnrec.backend import tf, writing
 from tfattnrec.config import Config
 from tfattnrec.errors import InputError
 from tfattnrec.folders import PathLike, local_path, next_number, staging, versions, write_whole
@@ -39,9 +38,15 @@ class Run(NamedTuple):
         return report.Run(name or self.config.model, config, self.metrics, self.examples)
 
 
+def checkpoints_of(folder: PathLike) -> Path:
+    """Beside the run folder, which appears only when it is whole."""
+    path = local_path(folder).resolve()
+    return path.with_name(f".{path.name}.checkpoints")
+
+
 def check_destination(folder: PathLike, overwrite: bool) -> None:
     """Only an earlier run may be replaced, and only on request."""
-    path = local_path(folder)
+    path = _restored(local_path(folder))
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     if not (path / MARKER).exists():
@@ -65,9 +70,21 @@ def new_run_folder(folder: PathLike, overwrite: bool) -> Iterator[Path]:
             stage.rename(path)
             return
         _carry_over(path, stage)
-        replaced = path.rename(path.with_name(f"{path.name}.replaced-{uuid.uuid4().hex[:8]}"))
+        shutil.rmtree(_aside(path), ignore_errors=True)
+        path.rename(_aside(path))
         stage.rename(path)
-        shutil.rmtree(replaced)
+        shutil.rmtree(_aside(path))
+
+
+def _aside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.replaced")
+
+
+def _restored(path: Path) -> Path:
+    """A kill between the two renames of a replacement leaves the earlier run aside."""
+    if not path.exists() and _aside(path.resolve()).exists():
+        _aside(path.resolve()).rename(path.resolve())
+    return path
 
 
 def write(folder: Path, run: Run) -> None:
@@ -81,7 +98,8 @@ def write(folder: Path, run: Run) -> None:
     }
     for name, text in texts.items():
         (folder / name).write_text(text.rstrip() + "\n", encoding="utf-8")
-    tf.train.Checkpoint(model=run.model).write(str(folder / WEIGHTS))
+    with writing():
+        tf.train.Checkpoint(model=run.model).write(str(folder / WEIGHTS))
     try:
         write_whole(folder / REPORT, report.run_report(run.for_report()))
     except OSError:
@@ -91,7 +109,7 @@ def write(folder: Path, run: Run) -> None:
 
 
 def read(folder: PathLike) -> Run:
-    path = local_path(folder)
+    path = _restored(local_path(folder))
     if not (path / MARKER).exists():
         raise InputError(f"{folder} is not a run folder: it has no {MARKER}.")
     with reading(folder):
@@ -116,7 +134,14 @@ def reading(folder: PathLike) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, AssertionError, tf.errors.OpError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AssertionError,
+        tf.errors.OpError,
+    ) as error:
         cause = f"{SCHEMA} is not valid" if isinstance(error, ValidationError) else str(error)
         raise InputError(f"The run in {folder} is damaged: {cause.splitlines()[0]}") from None
 

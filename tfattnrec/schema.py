@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from tfattnrec.config import Kind, NegativeSampling
-from tfattnrec.protocol import MAX_HISTORY, input_name
+from tfattnrec.protocol import MAX_HISTORY, SEPARATOR, input_name
 
 PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
 """Every embedding table and catalogue starts with a row for padding and one for unknown ids."""
@@ -19,10 +19,13 @@ catalogue), the request, one candidate in one request, a past event, or an event
 request has."""
 
 CATALOGUE_SCOPES: tuple[Scope, ...] = ("user", "item", "member")
-EVENT_SCOPES: tuple[Scope, ...] = ("context", "candidate", "history", "outcome")
+REQUEST_SCOPES: tuple[Scope, ...] = ("context", "candidate", "history")
+EVENT_SCOPES: tuple[Scope, ...] = (*REQUEST_SCOPES, "outcome")
 
 TEXT, TARGET, DOMAIN = "text", "target", "domain"
 """The roles of a text task's features."""
+LISTED = "history_listed"
+"""The role of a column in which each row brings its own history."""
 
 
 class Frozen(BaseModel):
@@ -70,6 +73,9 @@ class Feature(Frozen):
     """How many of a text are read."""
     hashtags: bool = True
     """Whether they stay in a text."""
+    separator: str = SEPARATOR
+    padding: str | None = None
+    """These two say how a listed history is written."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -107,6 +113,8 @@ class Clock(Frozen):
     """Microseconds in one step of a counter. Unix times need none, as each shows its own."""
     day_first: bool | None = None
     """Whether 03/04/2024 is in April, if other dates in the column settle that."""
+    compact: bool = False
+    """Its numbers are dates, such as 20240301 or 20240301120000."""
 
 
 class Columns(Frozen):
@@ -123,6 +131,8 @@ class Columns(Frozen):
     slot: str | None = None
     """Orders a page, which is one user's events with one time. The top has the lowest number."""
     weight: str | None = None
+    history: str | None = None
+    """Lists each row's earlier items. No history is then made from other rows."""
     target_domain: str | None = None
     """If the log has others too. Only its rows are held out."""
     friend: str | None = None
@@ -135,7 +145,7 @@ class Columns(Frozen):
 
     @property
     def has_history(self) -> bool:
-        return self.user is not None and self.time is not None
+        return bool(self.history or (self.user and self.time))
 
 
 TOTALS = ("events", "clicks", "grades")
@@ -265,6 +275,28 @@ class Witnesses(Frozen):
     test: bytes = Field(b"", repr=False)
 
 
+class Giveaway(Frozen):
+    """A column that alone nearly gives the label away."""
+
+    column: str
+    auc: float
+    sure_clicks: float
+    """The share of clicks in which its value all but promises one."""
+
+    def warning(self, is_feature: bool = True) -> str:
+        advice = (
+            "If it is known only after the event, it cannot be sent in a request, and the metrics "
+            "are too good: leave it out, or make it a --history-feature."
+            if is_feature
+            else "It may be an outcome, which is safe only as a --history-feature."
+        )
+        sure = f", and all but promises {self.sure_clicks:.0%} of the clicks" * (
+            self.sure_clicks > 0.1
+        )
+        alone = f"Column {self.column!r} alone predicts the label with an AUC of {self.auc:.2f}"
+        return f"{alone}{sure}. {advice}"
+
+
 class Schema(Frozen):
     """All that is fitted to the data before training. It holds no weights."""
 
@@ -288,6 +320,7 @@ class Schema(Frozen):
     keep_negatives: float = 1.0
     """The share of real non-clicks that an epoch trains on."""
     witnesses: Witnesses = Witnesses()
+    giveaways: tuple[Giveaway, ...] = ()
     calendar: Calendar | None = None
     scale: tuple[float, float] | None = None
     """The lowest and the highest rating in training."""

@@ -44,15 +44,19 @@ class Setup:
 
     def split(self, models: Sequence[type[Recommender]]) -> tuple[Log, tuple[Samples, ...]]:
         """The log, and its parts for some models of one task."""
+        events = self.events(models)
+        for model in models:
+            model.check_log(events.log.columns, events.log.features)
+        log.info("%s", events.survey.describe())
+        return events.log, events.split()
+
+    def events(self, models: Sequence[type[Recommender]]) -> Events:
         config = for_models(self.config, models)
         devices.strategy(config)  # Workers join before anything else uses TensorFlow.
         tables = {key: getattr(config, key) for key in PATH_KEYS} | dict(self.frames)
         settings = config.model_dump(include=set(DataConfig.model_fields))
         events = Events(**tables, task=models[0].task_name, **settings)
-        for model in models:
-            model.check_log(events.log.columns, events.log.features)
         for key in ("friends", "members"):
             if tables[key] is not None and not any(key in model.needs for model in models):
                 log.warning("%s reads no table of %s.", models[0].label(), key)
-        log.info("%s", events.survey.describe())
-        return events.log, events.split()
+        return events

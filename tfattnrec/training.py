@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from tfattnrec import devices
 from tfattnrec.assessment import assess
 from tfattnrec.backend import keras, precision, tf
 from tfattnrec.callbacks import AverageWeights, KeepBest
-from tfattnrec.config import Config
+from tfattnrec.checkpoints import Course, key_of
+from tfattnrec.config import TRAINING_KEYS, Config
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.data.log import PARTS
 from tfattnrec.data.samples import Samples
@@ -31,6 +33,7 @@ from tfattnrec.tasks.warm_start import continued
 log = logging.getLogger(__name__)
 
 MIN_STEPS_PER_EPOCH = 50
+_OF_MODELS = ("model", "options", "seed", "training_seed", "freeze_vectors")
 _DIVERGED = f"{NOT_FINITE}. Try a lower `learning_rate`."
 
 
@@ -88,17 +91,25 @@ def untrained(config: Config, schema: Schema) -> Recommender:
     return model
 
 
-def train(config: Config, parts: Sequence[Samples], earlier: Recommender | None = None) -> Trained:
+def train(
+    config: Config,
+    parts: Sequence[Samples],
+    earlier: Recommender | None = None,
+    checkpoints: Path | None = None,
+) -> Trained:
     """Train on the first part, keep the epoch that is best on the second, and test on the third.
 
-    Training starts from the weights of `earlier`, if that is given.
+    Training starts from the weights of `earlier`, if that is given. With a folder of
+    `checkpoints`, it goes on from the last epoch that the same training finished there.
     """
+    for each in parts[0].schema.giveaways:
+        log.warning("%s", each.warning())
     if earlier:
         grown = continued(parts[0].schema, earlier.schema)
         encoder = Encoder(grown, grown.of(*EVENT_SCOPES))
         parts = [part.with_schema(grown, encoder) for part in parts]
     check_parts(parts)
-    fitted = fit(config, parts[0], parts[1], earlier)
+    fitted = fit(config, parts[0], parts[1], earlier, checkpoints)
     metrics, examples, predictions = assess(fitted.model, parts)
     metrics["training"] = fitted.course
     return Trained(fitted.model, metrics, examples, predictions, fitted.seconds)
@@ -111,7 +122,11 @@ def check_parts(parts: Sequence[Samples]) -> None:
 
 
 def fit(
-    config: Config, training: Samples, validation: Samples, earlier: Recommender | None = None
+    config: Config,
+    training: Samples,
+    validation: Samples,
+    earlier: Recommender | None = None,
+    checkpoints: Path | None = None,
 ) -> Fitted:
     """Train until the validation part stops improving, and keep the epoch that is best on it."""
     model_type = model_class(config)
@@ -126,10 +141,15 @@ def fit(
         for column, path in config.vectors.items() if config.freeze_vectors or not earlier else ():
             model.use_vectors(column, path, config.freeze_vectors)
 
+    # Workers would all have to find the same files, or wait for each other for ever.
+    folder = None if devices.has_workers(config) else checkpoints
+    key = _key(config, model, (training, validation)) if folder else ""
     start, best_epoch = time.monotonic(), 0
     epochs: list[dict[str, Any]] = []
-    for samples in model.stages(training):
-        history, best = _fit_stage(model, config, samples, validation)
+    for stage, samples in enumerate(model.stages(training)):
+        history, best = _fit_stage(
+            model, config, samples, validation, (folder, key, stage) if folder else None
+        )
         best_epoch = len(epochs) + best
         epochs += pd.DataFrame(history).astype(object).replace({np.nan: None}).to_dict("records")
     seconds = time.monotonic() - start
@@ -143,29 +163,48 @@ def fit(
 
 
 def _fit_stage(
-    model: Recommender, config: Config, training: Samples, validation: Samples
-) -> tuple[dict[str, list[float]], int]:
-    """Keras' history, and the epoch that was kept, from 1."""
+    model: Recommender,
+    config: Config,
+    training: Samples,
+    validation: Samples,
+    kept_in: tuple[Path, str, int] | None,
+) -> tuple[list[dict[str, float]], int]:
+    """The logs of each epoch, and the one that was kept, from 1."""
     with model.distribute_strategy.scope(), precision(config.precision):
         model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
-    judged = model.validation
+    judged, average = model.validation, AverageWeights()
     best = KeepBest(f"val_{judged.metric}", config.patience, judged.best)
+    course = Course(average, best)
+    if kept_in:
+        course.keep_in(*kept_in)
+    done, batch_size = len(course.epochs), _batch_size(len(training), model.batch_size)
     try:
-        history = model.fit(
-            training.dataset(config.batch_size or _batch_size(len(training), model.batch_size)),
+        model.fit(
+            (training.from_epoch(done) if done else training).dataset(
+                config.batch_size or batch_size
+            ),
             validation_data=validation.thinned(judged.samples).dataset(judged.batch_size),
-            epochs=config.epochs,
-            callbacks=[AverageWeights(), best, _Progress(len(training), judged.metric)],
+            initial_epoch=done,
+            epochs=done + course.epochs_left(config.epochs),
+            callbacks=[average, best, course, _Progress(len(training), judged.metric)],
             verbose=0,
-        ).history
+        )
     except tf.errors.InvalidArgumentError as error:
         if NOT_FINITE not in error.message:
             raise
         raise TrainingError(_DIVERGED) from None
-    if best.epoch is None or not np.isfinite(history["val_loss"]).all():
+    if best.epoch is None or not np.isfinite([each["val_loss"] for each in course.epochs]).all():
         raise TrainingError(_DIVERGED)
     log.info("Keeping epoch %d, which was best on the validation part.", best.epoch + 1)
-    return history, best.epoch + 1
+    return course.epochs, best.epoch + 1
+
+
+def _key(config: Config, model: Recommender, parts: Sequence[Samples]) -> str:
+    """Files count by what was read from them, and more epochs may follow fewer."""
+    model.build()
+    settings = resolved(config).model_dump_json(include={*TRAINING_KEYS, *_OF_MODELS} - {"epochs"})
+    texts = [settings, model.schema.model_dump_json(), *(part.digest() for part in parts)]
+    return key_of(texts, model.get_weights())
 
 
 def _batch_size(samples: int, largest: int) -> int:

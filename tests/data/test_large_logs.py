@@ -12,7 +12,17 @@ import pytest
 
 import tfattnrec as ta
 from tfattnrec.config import DataConfig
-from tfattnrec.data import buckets, chunk_store, chunks, feature_types, moments, spill, tables
+from tfattnrec.data import (
+    buckets,
+    chunk_store,
+    chunks,
+    feature_types,
+    moments,
+    separated,
+    spill,
+    tables,
+)
+from tfattnrec.data.files import open_tables
 from tfattnrec.data.log import Log
 from tfattnrec.data.predictions import PredictedRows
 from tfattnrec.tasks.candidates.shelf import Shelf
@@ -78,10 +88,10 @@ def test_a_dataset_reads_all_its_blocks_in_one_thread(log, shrink, monkeypatch):
 
 
 def test_wide_text_comes_in_batches_of_fewer_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "TEXT_BATCH_BYTES", 1)
+    monkeypatch.setattr(separated, "TEXT_BATCH_BYTES", 1)
     rows = pd.DataFrame({"id": map(str, range(3000)), "text": "x" * 1000}, range(2, 3002))
     rows.to_csv(tmp_path / "wide.csv", index=False)
-    batches = list(tables.TextTable(tmp_path / "wide.csv", ["id"]).batches())
+    batches = list(open_tables(tmp_path / "wide.csv", ["id"])[0].batches())
     assert len(batches) > 1
     pd.testing.assert_frame_equal(pd.concat(batches), rows)
 
@@ -202,7 +212,7 @@ def test_predictions_meet_their_rows_across_files_and_batches(log, shrink, tmp_p
 def test_stretches_of_a_parquet_file_keep_its_row_numbers(log, shrink, tmp_path):
     shrink()
     log.to_parquet(tmp_path / "log.parquet", row_group_size=700)
-    (table,) = tables.open_tables(tmp_path / "log.parquet", [])
+    (table,) = open_tables(tmp_path / "log.parquet", [])
     stretches = [pd.concat(each.batches()) for each in table.stretches()]
     assert len(stretches) == 3
     pd.testing.assert_frame_equal(pd.concat(stretches), log.set_axis(log.index + 1))
@@ -214,7 +224,7 @@ def test_a_text_file_that_turns_untidy_late_loses_no_row(shrink, tmp_path, untid
     tidy = [f"{number},{'x' * 500}" for number in range(6000)]
     lines = ["Title", "", "item_id,note", *tidy[:10], "", *tidy[10:], untidy, "2,z"]
     (tmp_path / "log.csv").write_bytes("\r\n".join(lines).encode())
-    (table,) = tables.open_tables(tmp_path / "log.csv", ["item_id"])
+    (table,) = open_tables(tmp_path / "log.csv", ["item_id"])
     rows = pd.concat(table.batches())
     assert rows.index.tolist() == [*range(4, 14), *range(15, 6007)]
     assert rows["note"].iloc[-2] == {'1, "a"': "a", "1": ""}.get(untidy, "a\nb")

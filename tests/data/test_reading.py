@@ -160,7 +160,7 @@ def test_feature_types_are_worked_out(name, values, kind):
     ("text", "message"),
     [
         ("", "is empty"),
-        (CLEAN.replace("item_id", "itemid"), "no column 'item_id'. Did you mean 'itemid'"),
+        (CLEAN.replace("item_id", "iten_id"), "no column 'item_id'. Did you mean 'iten_id'"),
         (CLEAN.replace("price", "label"), "more than one column called 'label'"),
         (CLEAN.replace("00,0,", "00,3,"), "row 3, column 'label': found '3'"),
         (CLEAN.replace("00,0,", "00,,"), "row 3, column 'label': the cell is empty"),

@@ -8,6 +8,7 @@ import tensorflow as tf
 import tfattnrec as ta
 from tfattnrec.data.log import ALONE
 from tfattnrec.schema import Links
+from tfattnrec.tasks.warm_start import continued
 from tfattnrec.testing import needed_by, synthetic_friends
 
 DAY = 86_400
@@ -61,13 +62,30 @@ def test_a_friendship_counts_only_from_its_time(small_log, chain, stirred):
     assert has_friends[inputs["time"] > start].mean() > 0.8
 
 
+def test_a_rating_has_no_friend_from_after_the_training_part(small_log, chain):
+    made = np.where(chain.index < 5, 10**9, small_log["timestamp"].max())
+    events = ta.Events(
+        small_log, task="rating", label="dwell", friends=chain.assign(timestamp=made)
+    )
+    assert len(events.split()[2].schema.friends.arrays()[0]) == 5
+
+
+def test_a_warm_start_keeps_the_earlier_clicks(small_log, chain):
+    later = small_log[:200].assign(timestamp=small_log["timestamp"][:200] + 10 * DAY)
+    old, new = (
+        ta.Events(log, friends=chain).split("next-item")[0].schema for log in (small_log, later)
+    )
+    times = [schema.interactions.arrays()[2] for schema in (continued(new, old), old, new)]
+    assert sorted(times[0]) == sorted([*times[1], *times[2]])
+
+
 def test_no_held_out_event_is_among_the_friends_clicks(small_log, chain):
     train, _, _ = ta.Events(small_log, friends=chain).split("next-item")
     trained = small_log.nsmallest(384, "timestamp").query("label == 1")
     assert sorted(train.schema.interactions.arrays()[2]) == sorted(trained["timestamp"])
 
 
-@pytest.mark.parametrize("list_length", [2, 10])
+@pytest.mark.parametrize("list_length", [1, 3])
 def test_a_ratings_own_pair_is_in_neither_of_its_lists(small_log, stirred, list_length):
     """Without times, which would hide it too. No graph holds the pair as anyone else's event."""
     log = small_log.assign(rating=small_log["slot"]).drop_duplicates(["user_id", "item_id"])[::2]

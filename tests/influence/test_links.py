@@ -64,12 +64,31 @@ def test_groups_and_people_may_share_ids_and_users_describe_the_people():
         ({"friends": {"user_id": [], "friend_id": []}}, "a header but no rows"),
         ({"members": {"user_id": ["u1"], "who": ["a"]}}, "Name another with --member"),
         ({"members": {"group_id": ["g"], "user_id": ["u1"]}}, "lists none of the log's values"),
+        (
+            {"friends": {"user_id": ["u1"], "friend_id": ["x2"]}},
+            "in column 'friend_id', lists none",
+        ),
+        ({"friends": {"user_id": ["u1"], "friend_id": ["u2"], "timestamp": 2e9}}, "newer than the"),
+        ({"members": {"user_id": ["u1"], "member_id": ["a, b"]}}, "Give each member a row"),
         ({"member_events": {"user_id": ["u1"], "item_id": [1]}}, "needs --members"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(small_log, tables, message):
     with pytest.raises(ta.InputError, match=message):
         ta.Events(small_log, **{key: pd.DataFrame(columns) for key, columns in tables.items()})
+
+
+def test_a_cell_may_list_people_and_a_member_counts_from_the_events_own_second():
+    outings = pd.DataFrame(
+        {"group_id": range(20), "item_id": np.arange(20) % 4, "timestamp": range(20)}
+    )
+    train, _, test = ta.Events(outings, members=outings.assign(user_id="ann|bo")).split("pairwise")
+    assert train.schema.members.ids == ("ann", "bo")
+    model = ta.models.MoSAN(train.schema)
+    for part in (train, test):
+        assert np.count_nonzero(model.completed(next(part.batches(20))[0])["sources"]) == 2 * len(
+            part
+        )
 
 
 def test_too_many_links_are_refused(small_log, monkeypatch):

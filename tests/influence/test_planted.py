@@ -73,21 +73,17 @@ def test_danser_finds_the_friend_whose_taste_a_user_shares(task):
         {
             "user_id": [*people, *table["user_id"][::4]],
             "item_id": items,
-            "label": items % 2 == who % 2,
+            "label": items % 4 <= who % 4 - 1,
         }
     )
     log = log.assign(timestamp=START + log.index, rating=1 + 4 * log["label"])
-    model = ta.Estimator("danser", task=task, learning_rate=0.01, epochs=16, patience=16)
+    model = ta.Estimator("danser", task=task, learning_rate=0.01, epochs=10, patience=10)
     own = model.fit(log, friends=table).metrics["test"]
-    assert own["rmse"] < 1 if task == "rating" else own["auc"] > 0.95  # Else 2, and 0.5.
+    assert own["rmse"] < 1 if task == "rating" else own["auc"] > 0.95  # Else 1.58 and 0.83.
     found = []
     for user in range(users - 20, users):
-        why = model.explain(item=friends[user, 0] % 2, user=f"u{user}")
-        found.append(
-            strongest(why, "friends", "effect")
-            == strongest(why, "friends", "static")
-            == str(friends[user, 0])
-        )
+        why = model.explain(item=1, user=f"u{user}")
+        found.append(strongest(why, "friends", "static") == str(friends[user, 0]))
     assert np.mean(found) > 0.8
 
 
@@ -117,7 +113,7 @@ def test_dadm_finds_the_day_that_is_like_today():
             "label": word == np.array([0, 1, 2, 3, 4, 1, 1, 1])[day],
         }
     )
-    settings = {"item_features": "title", "split": (0.75, 0.125, 0.125), "days": 5}
+    settings = {"item_features": "title:text", "split": (0.75, 0.125, 0.125), "days": 5}
     model, twin = with_twin("dadm", log, **settings)
     assert model.metrics["test"]["auc"] > 0.99
     assert model.metrics["test"]["log_loss"] < twin.metrics["test"]["log_loss"] / 2

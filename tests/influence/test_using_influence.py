@@ -54,6 +54,8 @@ def test_rows_to_score_may_list_their_members(mosan):
     expected = [scores(mosan, members=members)["3"] for members in (GROUP, GROUP, ["m6", "m8"])]
     assert_same(mosan.predict(rows)["score"], expected)
     assert_same(mosan.predict(rows[1:].drop(columns="group_id"))["score"], expected[1:])
+    with pytest.raises(ta.InputError, match="lists no one whom the model knows, but has 'm6,m8'"):
+        mosan.predict(rows.assign(members="m6,m8"))
 
 
 def test_too_many_members_and_members_for_another_model_are_refused(mosan, estimator):

@@ -14,7 +14,6 @@ from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.ranking import RankingModel
 from tfattnrec.testing import needed_by, synthetic_log
 from tfattnrec.testing.checks import (
-    assert_differ,
     assert_every_gradient,
     assert_finite_gradients,
     assert_same,
@@ -31,19 +30,19 @@ OTHER_VALUES = {
     "window": 3,
     "head_units": 3,
     "heads": 3,
-    "days": 2,
-    "day_hours": 40,
+    "days": 3,
+    "day_hours": 20,
     "gamma": 3,
     "list_length": 1,
     "min_common_users": 3,
     "min_users": 7,
-    "modalities": "category",
+    "modalities": "category,price",
     "neighbours": 1,
     "policy_heads": 2,
     "related_items": 1,
     "sampled_friends": "2,2,2",
-    "session_days": 0.001,
-    "session_length": 1,
+    "session_days": 0.05,
+    "session_length": 2,
     "lists": "context,unclicked",
     "period": 3600,
     "rank": 2,
@@ -95,6 +94,8 @@ def batch_for(task, model=None):
 
 def new(model, schema, **options):
     keras.utils.set_random_seed(0)
+    if model.task_name == "pairwise":  # Under BPR, what all items share has no gradient.
+        options["loss"] = "bce"
     built = model(schema, embedding_dim=4, **options)
     built.build()
     for seed, weight in enumerate(built.trainable_weights):  # Large enough for scorers to differ.
@@ -110,7 +111,7 @@ def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model):
     for options in variants(model):
         variant = new(model, schema, **options)
         scores, attention = variant(inputs, return_attention=True)
-        assert_differ(scores, default)
+        assert not np.allclose(scores, default, rtol=0, atol=1e-6), options
         assert_same(variant(inputs | {"candidates": inputs["candidates"][:, 1:]}), scores[:, 1:])
         assert all(weights.shape[:2] == scores.shape for weights in attention.values()), options
         assert_every_gradient(variant, inputs, labels)

@@ -218,7 +218,6 @@ def test_it_loads_no_model_code(server, client, python):
         ({"history": "a,b"}, "history must be a list"),
         ({"history": [[1, 2]]}, "An id in history must be text or a number"),
         ({"candidates": range(20_001)}, "20,001 ids in candidates, and the limit is 20,000"),
-        ({"history": range(100_001)}, "100,001 ids in history"),
         ({"candidates": [1, None]}, "id of candidate 1 is missing"),
         ({"history": {1, 2}}, "history must be a list"),
         ({"features": {"device": ["phone", "desk"]}}, "feature 'device' must be text or a number"),

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tfattnrec.config import FileConfig
 from tfattnrec.data import cells
+from tfattnrec.data.files import open_tables
 from tfattnrec.data.log import is_missing
-from tfattnrec.data.tables import Source, Table, open_tables
+from tfattnrec.data.tables import Source, Table
 from tfattnrec.data.writing import with_columns
 from tfattnrec.errors import InputError
 from tfattnrec.schema import TARGET, TEXT
@@ -19,6 +21,8 @@ from tfattnrec.tasks.task import Metrics
 from tfattnrec.tasks.text import TextModel
 from tfattnrec.tasks.text.evaluation import BATCH_SIZE, FIGURE, measure
 from tfattnrec.tasks.text.live import LiveText, described
+
+_OF_FILES = FileConfig.model_fields.keys()
 
 
 class TextAnswers:
@@ -73,11 +77,12 @@ class TextAnswers:
         self, rows: Source, history: Source | None, names: Mapping[str, str]
     ) -> Iterator[tuple[Table, pd.DataFrame, pd.DataFrame]]:
         """Each as it was given, and with the columns that `names` says under their parts' names."""
-        unread = names.keys() - {"user", "item", TEXT, "label", "weight"}
+        unread = names.keys() - {"user", "item", TEXT, "label", "weight", *_OF_FILES}
         for name in sorted(unread) + ["history"] * (history is not None):
             raise InputError(f"{self._model.label()} reads no {name}. Leave that out.")
         trained = [name for each in self._columns.values() for name in each if name]
-        tables, is_empty = open_tables(rows, [*trained, *names.values()]), True
+        files = FileConfig.parse({key: names[key] for key in names.keys() & _OF_FILES})
+        tables, is_empty = open_tables(rows, [*trained, *map(str, names.values())], files), True
         for table in tables:
             for batch in table.batches():
                 parts, is_empty = batch, False

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ import click
 from tfattnrec.cli.asking import explain, recommend
 from tfattnrec.cli.console import Commands, echo_metrics, echo_table, set_up_progress
 from tfattnrec.cli.experiments import compare, tune
-from tfattnrec.cli.options import model_option, to_config, training_options
+from tfattnrec.cli.inspecting import inspect as inspect_command
+from tfattnrec.cli.options import FILE_OPTIONS, all_of, model_option, to_config, training_options
 from tfattnrec.cli.pipeline import pipeline
 from tfattnrec.cli.serve import serve
 from tfattnrec.errors import InputError, require_extra
@@ -64,16 +66,20 @@ def models(as_json: bool) -> None:
 @click.option("--out", required=True, metavar="RUN", help="The run folder to write.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier run in that folder.")
 def train(out: str, overwrite: bool, **flags: Any) -> None:
-    """Train, test and export a model on the log DATA."""
+    """Train, test and export a model on the log DATA.
+
+    If it is stopped, the same command goes on from the last finished epoch.
+    """
     config = to_config(**flags)
     from tfattnrec import devices, runs
     from tfattnrec.estimator import Estimator
 
     runs.check_destination(out, overwrite)
-    estimator = Estimator(config=config).fit()
+    estimator = Estimator(config=config).fit(checkpoints=(checkpoints := runs.checkpoints_of(out)))
     if not devices.is_chief(config):
         return
     estimator.save(out, overwrite)
+    shutil.rmtree(checkpoints, ignore_errors=True)
     echo_metrics(config.model, estimator.metrics)
     click.echo(f"Saved the run in {out}. Its report is {Path(out, runs.REPORT)}", err=True)
 
@@ -89,6 +95,7 @@ def train(out: str, overwrite: bool, **flags: Any) -> None:
 @click.option("--label", metavar="COLUMN", help="[default: as in training]")
 @click.option("--slot", metavar="COLUMN", help="[default: as in training]")
 @click.option("--text", metavar="A,B", help="[default: as in training]")
+@all_of(FILE_OPTIONS)
 def predict(run: str, data: str, history: str | None, **columns: str | None) -> None:
     """Print the rows of DATA with a score each, as CSV.
 
@@ -141,5 +148,5 @@ def rollback(base_path: str, to: int | None) -> None:
     click.echo(f"Rolled back to {roll_back(base_path, to)}")
 
 
-for command in (recommend, explain, compare, tune, serve, pipeline):
+for command in (inspect_command, recommend, explain, compare, tune, serve, pipeline):
     main.add_command(command)

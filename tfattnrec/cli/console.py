@@ -107,13 +107,17 @@ def echo_explanation(explanation: Mapping[str, Any]) -> None:
 
 
 def _label(row: Mapping[str, Any]) -> str:
-    """A terminal would obey the control characters in a title."""
     if "words" in row and "score" not in row:
         text = " ".join("".join(each["word"] for each in row["words"]).split())[:60]
     else:
         keys = ("name", "word", "title", "item", "field", "fields")
         name = row["label"] if "labels" in row else next(row[key] for key in keys if key in row)
         text = name.strip() if isinstance(name, str) else " x ".join(name)
+    return printable(text)
+
+
+def printable(text: str) -> str:
+    """A terminal would obey the control characters in a user's text."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

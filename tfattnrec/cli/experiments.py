@@ -27,9 +27,16 @@ _metric = click.option(
 @click.option("--seeds", default=3, show_default=True, help="How often each model is trained.")
 @_metric
 @click.option("--confidence", default=0.95, show_default=True, help="The level of the intervals.")
+@click.option("--twins/--no-twins", default=True, help="Add each model's twin without attention.")
 @training_options
 def compare(
-    models: tuple[str, ...], out: str, seeds: int, metric: str, confidence: float, **flags: Any
+    models: tuple[str, ...],
+    out: str,
+    seeds: int,
+    metric: str,
+    confidence: float,
+    twins: bool,
+    **flags: Any,
 ) -> None:
     """Find out whether attention helps on the log DATA.
 
@@ -44,6 +51,7 @@ def compare(
         seeds=seeds,
         metric=metric,
         confidence=confidence,
+        twins=twins,
         config=config,
     )
     _echo_results(comparison.results)

@@ -15,6 +15,16 @@ model_option = click.option(
     "--model", metavar="NAME", help="See `tfattnrec models`.  [default: din]"
 )
 
+FILE_OPTIONS = [
+    click.option("--encoding", metavar="NAME", help="Of text files.  [default: utf-8]"),
+    click.option("--header", metavar="A,B,C", help="The columns of a file that has no header row."),
+    click.option(
+        "--date-order",
+        type=click.Choice(["day-first", "month-first"]),
+        help="For dates like 03/04/2024.  [default: as the column shows]",
+    ),
+]
+
 _OPTIONS = [
     click.argument("data", required=False),
     click.option("--config", metavar="FILE", help="A YAML file of settings. Flags override it."),
@@ -34,6 +44,10 @@ _OPTIONS = [
         "--slot", metavar="COLUMN", help="An impression's place on its page, for dstn's context."
     ),
     click.option("--weight", metavar="COLUMN", help="How much each row counts."),
+    click.option(
+        "--history-column", metavar="COLUMN", help="Lists each row's earlier items, oldest first."
+    ),
+    *FILE_OPTIONS,
     *(
         click.option(flag, key, metavar=_FEATURE, multiple=True, help=f"{meaning} Repeatable.")
         for flag, key, meaning in [

@@ -12,7 +12,7 @@ from tfattnrec.data.histories import Histories, expand_ranges, run_starts
 from tfattnrec.data.negatives import NegativeSampler
 from tfattnrec.data.times import NOW, SECOND
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT, ABSENT
-from tfattnrec.schema import Feature, Scope
+from tfattnrec.schema import LISTED, Feature, Scope
 
 Arrays = dict[str, np.ndarray]
 
@@ -28,7 +28,7 @@ class Block:
         history_length: int,
         has_slots: bool,
     ) -> None:
-        """`values` has each event's `user`, `item` (as a catalogue row) and features."""
+        """`values` has each event's `user`, `item` (as a catalogue row), features and any list."""
         self.chunks, self.values = chunks, values
         self.labels = chunks["label"].to_numpy(np.int32)
         self._features, self._history_length = features, history_length
@@ -49,7 +49,7 @@ class Block:
 
     def request(self, targets: np.ndarray) -> Arrays:
         """All that is known before each target: its user, context, time, history and page."""
-        history = self._history(self._histories.moment_start[targets], self._time[targets])
+        history = self._history(self._ends(targets), self._time[targets])
         return {
             "user": self.values["user"][targets],
             **self.features("context", targets),
@@ -59,6 +59,8 @@ class Block:
 
     def first_request(self, targets: np.ndarray) -> Arrays:
         """The time and history at the first target of each target's user."""
+        if LISTED in self.values:
+            return self._history(targets, self._time[targets])
         return self._history(self._first_ends[self._starts[targets]], self.column("since", targets))
 
     def negatives(self, targets: np.ndarray, sampler: NegativeSampler, epoch: int) -> np.ndarray:
@@ -67,7 +69,30 @@ class Block:
         events = mix(self.column("group", targets), self._time[targets], positives)
         return sampler.draw(events, positives, self._is_in_chunk(targets), epoch)
 
+    def clicks_before(self, targets: np.ndarray) -> np.ndarray:
+        if LISTED in self.values:
+            return np.count_nonzero(self.values[LISTED][targets], axis=1)
+        return self.column("earlier_clicks", targets)
+
+    def _ends(self, targets: np.ndarray) -> np.ndarray:
+        return targets if LISTED in self.values else self._histories.moment_start[targets]
+
     def _history(self, ends: np.ndarray, times: np.ndarray) -> Arrays:
+        seconds = np.where(times == NOW, ABSENT, times // SECOND)
+        return {"time": seconds, **(self._listed if LISTED in self.values else self._cut)(ends)}
+
+    def _listed(self, targets: np.ndarray) -> Arrays:
+        """As a request that lists only clicks, without their times."""
+        lengths = self.clicks_before(targets).astype(np.int32)
+        items = self.values[LISTED][targets, : lengths.max(initial=1)]
+        return {
+            "history_length": lengths,
+            "history": items,
+            "history_labels": np.full(items.shape, ABSENT, np.int32),
+            "history_times": np.full(items.shape, ABSENT, np.int64),
+        }
+
+    def _cut(self, ends: np.ndarray) -> Arrays:
         steps, lengths = self._histories.cut(ends)
         per_step = {
             "history": self.values["item"][steps],
@@ -77,8 +102,7 @@ class Block:
         }
         history = _padded(per_step, lengths)
         history["history_labels"][self._clicks_only[ends]] = ABSENT
-        seconds = np.where(times == NOW, ABSENT, times // SECOND)
-        return {"time": seconds, "history_length": lengths, **history}
+        return {"history_length": lengths, **history}
 
     def _above(self, targets: np.ndarray) -> Arrays:
         """The nearest items in higher slots of each target's page, without their outcomes."""
@@ -92,7 +116,10 @@ class Block:
         def check(items: np.ndarray) -> np.ndarray:
             pairs = self._starts[targets, None] << 32 | items
             nearest = np.searchsorted(self._pairs, pairs).clip(max=len(self._pairs) - 1)
-            return self._pairs[nearest] == pairs
+            seen = self._pairs[nearest] == pairs
+            if LISTED in self.values:
+                seen |= (items[..., None] == self.values[LISTED][targets, None]).any(axis=-1)
+            return seen
 
         return check
 

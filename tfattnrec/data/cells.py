@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import infer_dtype
 
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import SEPARATOR, as_id, join_texts, join_values
+from tfattnrec.protocol import MAX_VALUES, SEPARATOR, as_id, join_texts, join_values
 from tfattnrec.schema import TARGET, Feature, Label
 
 LABEL_WORDS = {
@@ -35,8 +36,13 @@ QUOTED_LIST = r"""\[['"]"""
 """How a list of strings begins when pandas writes it to CSV."""
 
 _HASHES, _BETWEEN_TAGS = "#\uff03", f"{SEPARATOR},;\uff0c\uff1b\u3001"
+MAX_CELL = 1_000_000
+"""In characters."""
+
+_ROUNDED_ID = r"\d(?:[.,]\d+)?[eE]\+\d\d"
 _MAY_CHANGE_AS_ID = r"^[^!-~]|[^!-~]$|\.0$"
 # 1,234 is left out: its comma may as well group thousands.
+_GROUPED_BY_POINT = r"[+-]?[1-9]\d{0,2}\.\d{3}"
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d{1,2}|\d{4,})$|^([+-]?0),(\d{3})$"
 
 
@@ -66,31 +72,38 @@ def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
 
 
 def holds_lists(column: pd.Series) -> bool:
-    if column.dtype != object or (len(column) and isinstance(column.iloc[0], str)):
+    if column.dtype != object or infer_dtype(column) not in ("mixed", "mixed-integer"):
         return False
-    present = column.dropna()
-    return len(present) > 0 and isinstance(present.iloc[0], LISTS)
+    return any(isinstance(cell, LISTS) for cell in column)
 
 
-def read_ids(column: pd.Series) -> np.ndarray:
-    return np.asarray(code_ids(column), object)
+def read_ids(column: pd.Series, several: bool = False) -> np.ndarray:
+    """With `several`, a cell may be a list of them, and is given as joined text."""
+    return np.asarray(code_ids(column, several), object)
 
 
 def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each cell's place among the distinct texts, and those."""
-    coded = code_text(column)
-    return coded.codes, pd.Series(coded.categories, dtype=object)
+    text = code_text(column)
+    return text.codes, pd.Series(text.categories, dtype=object)
 
 
 def code_text(column: pd.Series) -> pd.Categorical:
     """Each cell as an id; "" where it is empty."""
     if holds_lists(column):
-        refuse(column, column.notna().to_numpy(), "a single value is expected, not a list")
+        refuse(
+            column,
+            np.array([isinstance(x, LISTS) for x in column]),
+            "a single value is expected, not a list",
+        )
     if isinstance(column.dtype, pd.StringDtype) and not column.hasnans:
         codes, distinct = pd.factorize(column)
-        if not distinct.str.contains(_MAY_CHANGE_AS_ID).any():  # Which saves a call for each.
+        is_short = (distinct.str.len() <= MAX_CELL).all()
+        if (
+            is_short and not distinct.str.contains(_MAY_CHANGE_AS_ID).any()
+        ):  # Saves a call for each.
             return pd.Categorical.from_codes(codes, pd.Index(distinct.to_numpy(object), object))
-    return _coded(column, as_id)
+    return coded(column, as_id)
 
 
 def code_texts(columns: Sequence[pd.Series]) -> pd.Categorical:
@@ -98,14 +111,27 @@ def code_texts(columns: Sequence[pd.Series]) -> pd.Categorical:
     return pd.Categorical(list(map(join_texts, *map(code_text, columns))))
 
 
-def code_ids(column: pd.Series) -> pd.Categorical:
-    if column.dtype.kind == "f":
-        exact = 2.0 ** (np.finfo(getattr(column.dtype, "numpy_dtype", column.dtype)).nmant + 1)
-        too_long = np.abs(column.to_numpy(float, na_value=np.nan)) > exact
-        refuse(column, too_long, "a float this large has lost digits. Read the column as text")
-    ids = code_text(column)
+def code_ids(column: pd.Series, several: bool = False) -> pd.Categorical:
+    ids = coded(column, _as_ids) if several else code_text(column)
     refuse(column, ids == "", "every row needs an id")
+    if (floats := _floats_in(column)) is not None:
+        too_long = np.abs(floats) > 2.0 ** (np.finfo(floats.dtype).nmant + 1)
+        refuse(column, too_long, "a float this large has lost digits. Read the column as text")
+    if "+" in "".join(ids.categories):
+        rounded = np.asarray(ids.categories.str.fullmatch(_ROUNDED_ID), bool)[ids.codes]
+        refuse(column, rounded, "a spreadsheet has rounded this id. Save the column as text")
     return ids
+
+
+def _floats_in(column: pd.Series) -> np.ndarray | None:
+    """In their own precision, and with 0 for any other cell."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(np.asarray(column))
+    if column.dtype.kind == "f":
+        return column.to_numpy(getattr(column.dtype, "numpy_dtype", column.dtype), na_value=0)
+    if column.dtype == object and infer_dtype(column) not in ("string", "integer", "empty"):
+        return np.array([cell if isinstance(cell, float) else 0.0 for cell in column])
+    return None
 
 
 def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -119,18 +145,19 @@ def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
             return plain, np.zeros(len(column), bool)
     codes, text = distinct_text(column)
     numbers = pd.to_numeric(text, errors="coerce").astype(float)
-    odd = text[numbers.isna()]
+    odd = text[numbers.isna()].str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
     with_points = odd.str.replace(_DECIMAL_COMMA, r"\1\3.\2\4", regex=True)
+    if (with_points != odd).any():  # Beside decimal commas, the point of 1.234 groups thousands.
+        numbers[text.str.fullmatch(_GROUPED_BY_POINT)] = np.nan
     numbers[odd.index] = pd.to_numeric(with_points, errors="coerce")
-    unreadable = numbers.isna() & ~odd.str.lower().isin(MISSING_WORDS).reindex(
-        text.index, fill_value=True
-    )
+    unreadable = numbers.isna()
+    unreadable[unreadable] = ~text[unreadable].str.lower().isin(MISSING_WORDS)
     return numbers.to_numpy()[codes], unreadable.to_numpy(bool)[codes]
 
 
 def read_numbers(column: pd.Series) -> np.ndarray:
     numbers, unreadable = to_numbers(column)
-    problem = "a finite number is expected, written like 1234.5"
+    problem = "a finite number is expected, written like 1234.5 with no mark between thousands"
     refuse(column, unreadable | (np.abs(numbers) > 1e30), problem)
     return numbers
 
@@ -171,7 +198,10 @@ def read_labels(column: pd.Series, label: Label, required: bool = True) -> np.nd
             refuse(column, (text == "-1").to_numpy()[codes], problem)
     elif _is_number(str(label.value)):
         numbers = read_numbers(column)
-        labels = COMPARISONS[label.operator](numbers, float(str(label.value)))
+        # As a float32, a rating of 3.3 is below the float64 3.3.
+        floats = _floats_in(column)
+        threshold = (float if floats is None else floats.dtype.type)(str(label.value))
+        labels = COMPARISONS[label.operator](numbers, float(threshold))
         blank = np.isnan(numbers)
     else:
         labels = COMPARISONS[label.operator](text.str.lower(), str(label.value).lower())
@@ -213,7 +243,7 @@ def code_feature(column: pd.Series, feature: Feature) -> pd.Categorical:
         return code_texts([column])
     if feature.kind != "multi":
         return code_text(column)
-    return _coded(column, _as_tags if feature.role == TARGET else _as_values)
+    return coded(column, _as_tags if feature.role == TARGET else _as_values)
 
 
 def read_feature(column: pd.Series, feature: Feature) -> np.ndarray:
@@ -247,11 +277,19 @@ def read_vectors(column: pd.Series) -> list[np.ndarray]:
     return [vectors[code] for code in codes.tolist()]
 
 
-def _as_values(cell: Any) -> str:
+def _as_values(cell: Any, limit: int = MAX_VALUES) -> str:
     if isinstance(cell, str) and (listed := re.fullmatch(r"\s*\[(.*)\]\s*", cell, re.DOTALL)):
-        tokens = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""", listed[1])
-        cell = ["".join(token) for token in tokens]
-    return join_values(cell)
+        cell = printed_values(listed[1])
+    return join_values(cell, limit)
+
+
+def _as_ids(cell: Any) -> str:
+    return _as_values(cell, limit=MAX_CELL)
+
+
+def printed_values(inside: str) -> list[str]:
+    """Of a list as Python, NumPy or JSON prints it, less its brackets."""
+    return ["".join(token) for token in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""", inside)]
 
 
 def _as_tags(cell: Any) -> str:
@@ -282,7 +320,7 @@ def _as_vector(cell: Any) -> np.ndarray:
     return vector
 
 
-def _coded(column: pd.Series, read: Callable[[Any], str]) -> pd.Categorical:
+def coded(column: pd.Series, read: Callable[[Any], str]) -> pd.Categorical:
     codes, texts = _each(column, read)
     merged, distinct = pd.factorize(np.array(texts, object))
     return pd.Categorical.from_codes(merged[codes], pd.Index(distinct, object))
@@ -302,10 +340,16 @@ def _each(column: pd.Series, read: Callable[[Any], Any]) -> tuple[np.ndarray, li
     values = distinct.to_numpy(object) if isinstance(column.dtype, pd.StringDtype) else distinct
     results: list[Any] = []
     try:
-        results.extend(map(read, values))
+        results.extend(map(read, map(_within_limit, values)))
     except InputError as error:
         raise CellError(column, int(np.argmax(codes == len(results))), str(error)) from None
     return codes, [*results, read(None)] if (codes < 0).any() else results
+
+
+def _within_limit(cell: Any) -> Any:
+    if isinstance(cell, str | bytes) and len(cell) > MAX_CELL:
+        raise InputError(f"it has {len(cell):,} characters, and the limit is {MAX_CELL:,}")
+    return cell
 
 
 def _is_number(text: str) -> bool:

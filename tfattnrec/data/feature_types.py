@@ -15,8 +15,6 @@ from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import Feature, Scope
 
 MAX_UNTYPED_CATEGORIES = 1000
-MIN_TEXTS, MIN_WORDS = 100, 3
-"""A column with more values than this, most of them this many words long, holds text."""
 
 _MAX_SAMPLE = 100_000
 _FRACTION, _NUMBER = r"-?\d*\.\d[-+\de]*", r"[-+.\de]+"
@@ -24,7 +22,7 @@ _FRACTION, _NUMBER = r"-?\d*\.\d[-+\de]*", r"[-+.\de]+"
 _VECTOR = rf"[\[(]?\s*{_FRACTION}(?:(?:,?[\s;|]+{_NUMBER})+|(?:,{_NUMBER}){{2,}})\s*[\])]?"
 _AMOUNT = (
     r"-?[$€£¥]\s?-?[\d.,]+|-?[\d.,]+\s?[$€£¥%]"
-    r"|-?\d{1,3}(?:[,\s\xa0]\d{3})+(?:[.,]\d+)?|-?\d{1,3}(?:\.\d{3})+,\d+"
+    r"|-?\d{1,3}(?:[,\s\xa0]\d{3})+(?:[.,]\d+)?|-?\d{1,3}(?:\.\d{3})+,\d+|-?\d{1,3}\.\d{3}"
 )
 
 
@@ -38,6 +36,9 @@ class Declared(NamedTuple):
 
 def with_types(declared: Sequence[Declared], words: int) -> list[Feature]:
     """`words` are how many of a text are read."""
+    declared = [
+        each._replace(kind=each.kind or each.tables[0].kinds.get(each.column)) for each in declared
+    ]
     samples = _distinct_values([each for each in declared if each.kind in (None, "vector")])
     features = []
     for each in declared:
@@ -95,9 +96,6 @@ def _infer_kind(values: pd.Series) -> Kind:
     if values.str.fullmatch(_VECTOR).any():
         return "vector"
     lists = values.str.contains(SEPARATOR, regex=False) | values.str.match(cells.QUOTED_LIST)
-    wordy = values.str.count(r"[^\W\d]\S*") >= MIN_WORDS
-    if len(values) > MIN_TEXTS and (wordy & ~lists).mean() > 0.5:
-        return "text"
     if lists.any():
         return "multi"
     numbers, unreadable = cells.to_numbers(values)

@@ -1,6 +1,6 @@
 """Fitting a schema to statistics of the training part, from pandas or from TFX Transform."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ import pandas as pd
 from tfattnrec.backend import tf
 from tfattnrec.config import DataConfig
 from tfattnrec.data.encoding import Lookup
+from tfattnrec.data.links import before
+from tfattnrec.data.listed import ids_in
 from tfattnrec.data.log import from_column, text_columns
 from tfattnrec.data.survey import Survey
 from tfattnrec.data.tallies import Fold
@@ -19,11 +21,11 @@ from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import (
     EVENT_SCOPES,
     FIRST_ID,
+    LISTED,
     TARGET,
     TOTALS,
     Catalogue,
     Feature,
-    Links,
     Schema,
     Table,
 )
@@ -85,17 +87,21 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
         "user": _counted(survey.users, statistics, "user"),
         "item": _counted(survey.items, statistics, "item"),
     }
-    catalogues["member"] = _counted_by_groups(survey.members, survey.groups, catalogues["user"])
+    catalogues["member"] = _counted_by_groups(survey, catalogues["user"])
     features, tables = [], {}
     for feature in survey.features:
         # A user's or an item's feature occurs as often as its owner does.
         owners = catalogues.get(feature.scope)
-        if feature.is_text:
+        if feature.role == LISTED:
+            features.append(feature)
+        elif feature.is_text:
             counts = (
                 pd.Series(owners.events, owners.values(feature))
                 if owners
                 else statistics.counts[feature.key]
             )
+            if feature.scope == "item" and LISTED in statistics.counts:
+                counts = _with_listed(counts, survey.items, statistics, config.min_count)
             tables[feature.key] = _table(feature, counts, config.min_count, buckets.get(feature))
             features.append(feature.model_copy(update={"table": feature.key}))
         else:
@@ -121,6 +127,7 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
         negative_sampling=config.negative_sampling,
         keep_negatives=config.keep_negatives,
         witnesses=survey.witnesses,
+        giveaways=survey.giveaways,
         calendar=survey.calendar,
         members=catalogues["member"],
         groups=survey.groups,
@@ -130,7 +137,11 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
 
 def hash_buckets(features: Sequence[Feature], config: DataConfig) -> dict[Feature, int]:
     """The features that are to be hashed, with their numbers of buckets."""
-    known = [feature.column for feature in features if feature.is_text and feature.role != TARGET]
+    known = [
+        feature.column
+        for feature in features
+        if feature.is_text and feature.role not in (TARGET, LISTED)
+    ]
     wanted = {name.casefold(): count for name, count in config.hash_buckets.items()}
     for name in sorted(wanted.keys() - {column.casefold() for column in known}):
         raise InputError(
@@ -147,10 +158,19 @@ def _counted(catalogue: Catalogue, statistics: Statistics, key: str) -> Catalogu
     return catalogue.model_copy(update=dict(zip(TOTALS, map(per_id, totals), strict=True)))
 
 
-def _counted_by_groups(members: Catalogue, links: Links | None, groups: Catalogue) -> Catalogue:
+def _with_listed(
+    counts: pd.Series, items: Catalogue, statistics: Statistics, enough: int
+) -> pd.Series:
+    """Lists repeat each click many times, so they count only as far as an item needs for a row."""
+    lists = Counter(ids_in(statistics.counts[LISTED].index))
+    return np.maximum(counts, [min(lists[each], enough) for each in items.ids])
+
+
+def _counted_by_groups(survey: Survey, groups: Catalogue) -> Catalogue:
+    members, links = survey.members, survey.groups
     if links is None:
         return members
-    owners, others, _ = links.arrays()
+    owners, others, _ = (before(links, survey.calendar.end) if survey.calendar else links).arrays()
     events = np.take(groups.events, owners - FIRST_ID)
     totals = np.bincount(others - FIRST_ID, events, len(members.ids)).astype(int)
     return members.model_copy(update={"events": tuple(totals.tolist())})

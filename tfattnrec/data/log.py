@@ -11,14 +11,16 @@ import pandas as pd
 from tfattnrec.config import AUTO, DataConfig
 from tfattnrec.data import cells, roles
 from tfattnrec.data.components import Components, find_components
+from tfattnrec.data.files import open_tables
 from tfattnrec.data.hashing import hash_text, mix
-from tfattnrec.data.links import LinkTable
+from tfattnrec.data.links import LinkTable, member_column
+from tfattnrec.data.listed import code_lists
 from tfattnrec.data.spans import Span, Use, find_spans
-from tfattnrec.data.tables import Source, Table, open_tables
+from tfattnrec.data.tables import Source, Table, folded
 from tfattnrec.data.text_roles import Target, text_features
 from tfattnrec.data.times import read_times
 from tfattnrec.errors import InputError
-from tfattnrec.schema import DOMAIN, EVENT_SCOPES, TARGET, TEXT, Columns, Feature, Scope
+from tfattnrec.schema import DOMAIN, EVENT_SCOPES, LISTED, TARGET, TEXT, Columns, Feature, Scope
 
 PARTS = ("train", "validation", "test")
 UNASSIGNED = -1
@@ -64,11 +66,15 @@ class Log:
 
         def of_spans(*uses: Use) -> list[tuple[Table, Span]]:
             chosen = (span for span in spans if span.use in uses)
-            return [(table, span) for span in chosen for table in open_tables(span.source, wanted)]
+            return [
+                (table, span)
+                for span in chosen
+                for table in open_tables(span.source, wanted, config)
+            ]
 
         def opened(key: str) -> list[Table]:
             source = sources.get(key)
-            return [] if source is None else open_tables(source, wanted)
+            return [] if source is None else open_tables(source, wanted, config)
 
         spans = find_spans(data, config)
         given: list[tuple[Table, int, Span | None]] = [
@@ -98,10 +104,15 @@ class Log:
         members = LinkTable.of_members(of_members, columns, config) if of_members else None
         people = {"friend": friends and friends.other, "member": members and members.other}
         columns = columns.model_copy(update=people)
-        if members and "user" in side_tables and side_tables["user"][0].find(members.other):
+        member_id = None
+        if members and "user" in side_tables:
+            member_id = member_column(side_tables["user"][0], columns)
+        if member_id:
             side_tables["member"] = side_tables.pop("user")
         components = find_components(side_tables.get("item", ()), str(columns.item))
-        features = roles.find_features(config, columns, tables, side_tables, components, of_texts)
+        features = roles.find_features(
+            config, columns, tables, side_tables, components, of_texts, member_id
+        )
         if columns.label is None and config.label == AUTO:
             used = [columns.time, columns.weight, *(feature.column for feature in features)]
             roles.check_no_label_is_overlooked(tables, used)
@@ -109,7 +120,7 @@ class Log:
             raise InputError(
                 "Candidate features need a log with labels: a sampled negative has none."
             )
-        if columns.has_history and columns.has_clock and not target:
+        if columns.user and columns.has_clock and not (target or columns.history):
             given += older
         given += [(table, OF_MEMBERS, None) for table in of_alone]
         every, parts, spans_of = zip(*given, strict=True)
@@ -135,7 +146,10 @@ class Log:
         if self.parts[number] == BEFORE_WINDOW:
             columns, optional = columns.model_copy(update={"weight": None}), self.features
         if is_of_members := self.parts[number] == OF_MEMBERS:
-            columns, optional = columns.model_copy(update={"user": columns.member}), self.features
+            has_labels = columns.label and table.find(columns.label.column)
+            own = {"user": member_column(table, columns) or columns.member}
+            own |= {} if has_labels else {"label": None}
+            columns, optional = columns.model_copy(update=own), self.features
         used = [columns.user, columns.time, columns.slot, columns.weight]
         used += [columns.label.column] if columns.label else []
         used += [name for feature in self.features for name in feature.columns]
@@ -187,9 +201,9 @@ def _text_of_posts(features: Sequence[Feature]) -> Feature | None:
 
 
 def _distinct_names(names: Sequence[str], like: Sequence[str]) -> list[str]:
-    """In the letter case of `like`, and with a repeated name numbered as pandas does it."""
-    spellings = {name.casefold(): name for name in like}
-    names = [name if name in like else spellings.get(name.casefold(), name) for name in names]
+    """In the spelling of `like`, and with a repeated name numbered as pandas does it."""
+    spellings = {folded(name): name for name in like}
+    names = [name if name in like else spellings.get(folded(name), name) for name in names]
     repeats = [names[:place].count(name) for place, name in enumerate(names)]
     return [f"{name}.{n}" if n else name for name, n in zip(names, repeats, strict=True)]
 
@@ -258,6 +272,8 @@ def feature_column(column: pd.Series, feature: Feature) -> Any:
     if feature.role == TARGET:
         targets = cells.read_targets(column, feature)
         return pd.Categorical(targets) if feature.is_text else targets
+    if feature.role == LISTED:
+        return code_lists(column, feature)
     if feature.is_text:
         return cells.code_feature(column, feature)
     return as_column(cells.read_feature(column, feature))

@@ -8,7 +8,9 @@ import pandas as pd
 from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.left_out import LeftOut
 from tfattnrec.data.log import ALONE, OF_MEMBERS, UNASSIGNED, Log
-from tfattnrec.schema import ALWAYS, FIRST_ID, Catalogue, Links, Schema, Scope
+from tfattnrec.errors import InputError
+from tfattnrec.protocol import SEPARATOR
+from tfattnrec.schema import ALWAYS, FIRST_ID, Calendar, Catalogue, Links, Schema, Scope
 
 
 class People:
@@ -19,6 +21,9 @@ class People:
         self._friends = log.friends.read().query("owner != other") if log.friends else None
         self._members = log.members.read() if log.members else None
         self._alone: set[str] = set()
+        if log.members and self._members is not None:
+            _check_not_listed(log.members.name, self._members)
+            self._members["time"] -= 1  # Who takes part in an event is known when it happens.
 
     def add(self, events: pd.DataFrame) -> None:
         """Takes members' own events."""
@@ -27,14 +32,32 @@ class People:
     def enrol(self, builders: Mapping[Scope, CatalogueBuilder]) -> None:
         """Put all whom the tables name into the catalogues, with or without events."""
         if self._log.friends and self._friends is not None:
-            everyone = {*self._friends["owner"], *self._friends["other"]}
-            builders["user"].add_listing(self._log.friends.name, everyone)
+            table = self._log.friends
+            for end, column in (("owner", table.owner), ("other", table.other)):
+                name = f"{table.name}, in column {column!r},"
+                builders["user"].add_listing(name, set(self._friends[end]))
         if self._log.members and self._members is not None:
             builders["user"].add_listing(self._log.members.name, set(self._members["owner"]))
             builders["member"].add_ids(self._memberships()["other"])
+            if self._alone and self._alone.isdisjoint(ALONE + self._members["other"]):
+                raise InputError(
+                    f"--member-events has no event of anyone in {self._log.members.name}. It has "
+                    f"ids such as {min(self._alone).removeprefix(ALONE)!r}."
+                )
 
-    def links(self, catalogues: Mapping[Scope, Catalogue]) -> dict[str, Links]:
+    def links(
+        self, catalogues: Mapping[Scope, Catalogue], calendar: Calendar | None
+    ) -> dict[str, Links]:
         """A `Survey`'s `friends` and `groups`, as far as there are any."""
+        for table, links in (
+            (self._log.friends, self._friends),
+            (self._log.members, self._members),
+        ):
+            if table and links is not None and calendar and links["time"].min() >= calendar.end:
+                raise InputError(
+                    f"{table.name}: by column {table.time!r}, every link is newer than the "
+                    "training part. If that is not when each was made, remove the column."
+                )
 
         def in_rows(links: pd.DataFrame, scope: Scope) -> Links:
             owners, others = catalogues["user"], catalogues[scope]
@@ -76,6 +99,15 @@ class People:
         alone = np.array(sorted(self._alone), object)
         own = {"owner": alone, "other": [each.removeprefix(ALONE) for each in alone]}
         return pd.concat([self._members, pd.DataFrame(own, dtype=object).assign(time=ALWAYS)])
+
+
+def _check_not_listed(name: str, members: pd.DataFrame) -> None:
+    has_marks = members["other"].str.contains("[,;]")
+    if members["owner"].is_unique and has_marks.mean() > 0.5:
+        raise InputError(
+            f"{name} has one member for each group, such as {min(members['other'][has_marks])!r}. "
+            f"Give each member a row, or part them with {SEPARATOR!r}."
+        )
 
 
 def with_clicks_of_groups(schema: Schema, chunks: Iterable[pd.DataFrame]) -> Schema:

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tfattnrec.data.log import ROWS_PER_TABLE, Log, from_column, is_missing
+from tfattnrec.data.log import ROWS_PER_TABLE, Log, is_missing
 from tfattnrec.data.spans import Span
 from tfattnrec.data.survey import Survey
 from tfattnrec.data.witnesses import EventKeys, LowestKeys
 from tfattnrec.protocol import SEPARATOR
-from tfattnrec.schema import EVENT_SCOPES, Feature, Frozen
+from tfattnrec.schema import LISTED, Feature, Frozen
 
 SAMPLED_EVENTS = 10_000
 FREQUENT_VALUES = 50
@@ -62,19 +62,15 @@ class Profiler:
 
     def profiles(self, survey: Survey) -> tuple[Profile, ...]:
         """Oldest first."""
-        catalogues = {"user": survey.users, "item": survey.items}
-        ids = {scope: pd.Index(each.id_array(), object) for scope, each in catalogues.items()}
-        fixed = {f: catalogues[f.scope].values(f) for f in survey.features if f.scope in catalogues}
-
-        def values(events: pd.DataFrame, feature: Feature) -> np.ndarray:
-            if feature.scope in EVENT_SCOPES:
-                return from_column(events[feature.key], feature)
-            return fixed[feature][ids[feature.scope].get_indexer(events[feature.scope])]
 
         def profile(span: Span) -> Profile:
             sample, (events, weights, clicks) = self._samples[span].events, self._totals[span]
-            of_events = (feature for feature in survey.features if feature.scope != "member")
-            spreads = {f.column: _spread(values(sample, f), f) for f in of_events}
+            of_events = (
+                feature
+                for feature in survey.features
+                if feature.scope != "member" and feature.role != LISTED
+            )
+            spreads = {f.column: _spread(survey.values(sample, f), f) for f in of_events}
             if weight := survey.columns.weight:
                 spreads[weight] = Spread(missing=0, quantiles=_quantiles(sample["sample_weight"]))
             return Profile(

@@ -6,6 +6,7 @@ from tfattnrec.config import AUTO, DataConfig, FeatureConfig
 from tfattnrec.data import cells
 from tfattnrec.data.components import Components
 from tfattnrec.data.feature_types import Declared, with_types
+from tfattnrec.data.listed import listed_feature
 from tfattnrec.data.tables import Table
 from tfattnrec.data.text_roles import Target
 from tfattnrec.data.times import find_clock
@@ -61,11 +62,17 @@ def find_columns(
         item=item,
         time=time,
         label=label,
-        clock=clock_of(log, time) if time else Clock(),
+        clock=clock_of(log, time, config.date_order) if time else Clock(),
         positional=positional,
         slot=config.slot and table.require(config.slot),
         weight=config.weight and table.require(config.weight),
+        history=config.history_column and table.require(config.history_column),
     )
+    if columns.history and (config.history_features or config.slot or positional):
+        raise InputError(
+            "A --history-column lists only items, so it excludes history features, slots and "
+            "positions. Give a log with a row for each event to use those."
+        )
     if columns.slot and not (columns.has_history and label):
         raise InputError(
             "A page is the clicks and non-clicks of one user at one time, so --slot needs a user, "
@@ -76,9 +83,11 @@ def find_columns(
     return columns
 
 
-def clock_of(tables: Sequence[Table], time: str) -> Clock:
+def clock_of(tables: Sequence[Table], time: str, date_order: str) -> Clock:
     with cells.cells_of(tables[0].name):
-        return find_clock(batch[t.require(time)] for t in tables for batch in t.only([time]))
+        return find_clock(
+            (batch[t.require(time)] for t in tables for batch in t.only([time])), date_order
+        )
 
 
 def find_features(
@@ -88,8 +97,12 @@ def find_features(
     side_tables: dict[Scope, Sequence[Table]],
     components: Components | None,
     of_texts: Sequence[Feature],
+    member_id: str | None,
 ) -> list[Feature]:
-    """The ids and the declared features, with the types that were not stated worked out."""
+    """The ids and the declared features, with the types that were not stated worked out.
+
+    `member_id` is the id column of the members' side table.
+    """
     ids: dict[Scope, str | None] = {"user": columns.user, "item": columns.item}
     declared: dict[Scope, Sequence[FeatureConfig]] = {
         "user": config.user_features,
@@ -100,7 +113,7 @@ def find_features(
     }
     features = []
     if columns.member:
-        features += _of_members(config, columns.member, side_tables.get("member", ()))
+        features += _of_members(config, member_id, side_tables.get("member", ()))
         of_members = {feature.column.casefold() for feature in features}
         declared["user"] = [s for s in config.user_features if s.name.casefold() not in of_members]
     for scope, settings in declared.items():
@@ -132,15 +145,16 @@ def find_features(
             features.append(Declared(column, scope, setting.type, setting.width, tuple(tables)))
     typed = with_types(features, config.text_length or TEXT_FEATURE_WORDS)
     typed += ([components.feature] if components else []) + [*of_texts]
+    typed += [listed_feature(log, str(columns.item), config)] if columns.history else []
     _check_distinct(typed, columns)
     return typed
 
 
-def _of_members(config: DataConfig, id_column: str, side: Sequence[Table]) -> list[Declared]:
+def _of_members(config: DataConfig, id_column: str | None, side: Sequence[Table]) -> list[Declared]:
     """The user features that a table of people has, or all its columns if none are declared."""
     settings = [each for each in config.user_features if side and side[0].find(each.name)]
     if side and not config.user_features:
-        skipped = ("", side[0].require(id_column), side[0].find(TITLE))
+        skipped = ("", id_column, side[0].find(TITLE))
         settings = [FeatureConfig(name=name) for name in side[0].columns if name not in skipped]
     return [Declared(MEMBER, "member", "categorical", None, ())] + [
         Declared(side[0].require(each.name), "member", each.type, each.width, tuple(side))

@@ -14,10 +14,11 @@ from tfattnrec.backend import tf
 from tfattnrec.data.blocks import Block
 from tfattnrec.data.encoding import Encoder, look_up
 from tfattnrec.data.hashing import mix
+from tfattnrec.data.listed import as_rows
 from tfattnrec.data.log import from_column
 from tfattnrec.data.threads import in_one_thread
 from tfattnrec.errors import InputError
-from tfattnrec.schema import EVENT_SCOPES, Schema
+from tfattnrec.schema import EVENT_SCOPES, LISTED, Schema
 
 Batch = tuple[Any, ...]
 """The inputs, the labels and, if the log has them, the samples' weights."""
@@ -85,6 +86,11 @@ class Samples:
         other = self.with_schema(self.schema, self._encoder)
         other.seed = seed
         return other
+
+    def from_epoch(self: S, epoch: int) -> S:
+        """Its next pass has the order and the negatives of that epoch."""
+        self._epochs = itertools.count(epoch)
+        return self
 
     def where(self: S, keeps: Callable[[pd.DataFrame], pd.Series]) -> S:
         """With only those events as samples that `keeps` is true for."""
@@ -203,9 +209,14 @@ class Samples:
             "user": look_up(encoder.users, chunks["user"]),
             "item": look_up(encoder.items, chunks["item"]),
         }
-        for feature in schema.of(*EVENT_SCOPES):
-            values[feature.key] = encoder.array(feature, from_column(chunks[feature.key], feature))
         length = schema.protocol.history_length(schema.history_length, self.training)
+        for feature in schema.of(*EVENT_SCOPES):
+            column = chunks[feature.key]
+            values[feature.key] = (
+                as_rows(column, schema.items, length)
+                if feature.role == LISTED
+                else encoder.array(feature, from_column(column, feature))
+            )
         block = Block(chunks, values, schema.features, length, schema.columns.slot is not None)
         chance = mix(*(block.column(name, block.targets) for name in ("group", "time"))) % 2**20
         block.targets = block.targets[self.keeps(block) & (chance < self._share * 2**20)]

@@ -1,7 +1,7 @@
 """Rows to be scored by a trained model, with histories from earlier rows and from a past log."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,15 @@ import pandas as pd
 
 from tfattnrec.config import DataConfig
 from tfattnrec.data.catalogues import CatalogueBuilder, extended
-from tfattnrec.data.cells import UNLABELLED, cells_of, parse_label, read_feature, read_ids
+from tfattnrec.data.cells import UNLABELLED, cells_of, parse_label, read_feature, read_ids, refuse
 from tfattnrec.data.chunks import make_chunks, sort_events
+from tfattnrec.data.files import open_tables
 from tfattnrec.data.log import groups_of, missing_values, read_events
 from tfattnrec.data.roles import clock_of
-from tfattnrec.data.tables import FrameTable, Source, Table, open_tables
+from tfattnrec.data.tables import FrameTable, Source, Table
 from tfattnrec.data.times import NOW
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import MEMBERS, SEPARATOR
+from tfattnrec.protocol import MAX_MEMBERS, MEMBERS, SEPARATOR
 from tfattnrec.schema import ALWAYS, Catalogue, Clock, Columns, Feature, Links, Schema, Scope
 
 log = logging.getLogger(__name__)
@@ -46,14 +47,19 @@ def read_rows(
     Rows with neither labels nor times are candidates for now, and follow all of `history`.
     Rows of `history` without a label column are clicks, and their users' non-clicks are unknown.
     """
-    columns = _renamed(schema.columns, names)
+    given_as = DataConfig.parse(names)
+    columns = _renamed(schema.columns, given_as, names.keys())
+    if columns.history and history is not None:
+        raise InputError(
+            f"Each row brings its history, in {columns.history!r}. Leave out --history."
+        )
     wanted = [name for name in (columns.user, columns.item, columns.time) if name]
-    tables = open_tables(source, wanted)
-    past_tables = [] if history is None else open_tables(history, wanted)
+    tables = open_tables(source, wanted, given_as)
+    past_tables = [] if history is None else open_tables(history, wanted, given_as)
     if columns.label and (labels_required or "label" in names):
         for table in tables:
             table.require(columns.label.column)
-    columns = _with_own_date_order(columns, [*tables, *past_tables])
+    columns = _with_own_clock(columns, [*tables, *past_tables], given_as.date_order)
 
     given = [(table, batch) for table in tables for batch in table.batches()]
     as_given = pd.concat([batch for _, batch in given] or [pd.DataFrame()], ignore_index=True)
@@ -82,13 +88,18 @@ def read_rows(
     )
     if schema.protocol.timeless:
         events["time"] = events["given"].astype(np.int64)
-    if columns.has_history and not past and (targets["label"] == UNLABELLED).all():
+    if (
+        columns.has_history
+        and not (past or columns.history)
+        and (targets["label"] == UNLABELLED).all()
+    ):
         log.warning(
             "These rows have no labels, so they have no histories. Give some with --history."
         )
 
     events = sort_events(events, schema.features, columns)
     history_length = schema.protocol.history_length(schema.history_length, training=False)
+    history_length *= not columns.history
     return RowsToScore(
         rows=as_given,
         chunks=make_chunks(events, events["given"].to_numpy(), history_length),
@@ -105,6 +116,8 @@ def _with_new_groups(
         if name := table.find(MEMBERS):
             with cells_of(table.name):
                 listed = read_feature(batch[name], Feature(column=name, scope="user", kind="multi"))
+                sizes = np.array([cell.count(SEPARATOR) + 1 for cell in listed])
+                refuse(batch[name], sizes > MAX_MEMBERS, f"the limit is {MAX_MEMBERS} members")
             column = table.find(user) or user
             ids = np.where(listed == "", batch.get(column, ""), _LISTED + listed)
             lists |= set(listed) - {""}
@@ -118,31 +131,36 @@ def _with_new_groups(
     values = {feature.key: missing_values(feature, len(ids)) for feature in features}
     users = extended(schema.users, Catalogue.of(ids, values), features)
     each = members.map(dict.fromkeys).map(list).explode()
+    if each.isin(schema.members.ids).sum() == 0:
+        raise InputError(
+            f"Column {MEMBERS!r} lists no one whom the model knows, but has {each.iloc[0]!r}. "
+            "Write a group's ids like a|b|c, or rename the column if it holds something else."
+        )
     new = users.rows(ids[each.index]), schema.members.rows(each), np.full(len(each), ALWAYS)
     assert schema.groups is not None
     groups = Links.of(*map(np.append, schema.groups.arrays(), new))
     return batches, schema.model_copy(update={"users": users, "groups": groups})
 
 
-def _renamed(columns: Columns, names: Mapping[str, str]) -> Columns:
-    checked = DataConfig.parse(names)
+def _renamed(columns: Columns, checked: DataConfig, names: Collection[str]) -> Columns:
     changes = {
         role: getattr(checked, role) for role in ("user", "item", "time", "weight") if role in names
     }
     if "slot" in names and columns.slot:
-        changes["slot"] = names["slot"]
+        changes["slot"] = checked.slot
     if "session" in names:
-        changes.setdefault("user", names["session"])
-    label = parse_label(names["label"]) if "label" in names and columns.label else columns.label
+        changes.setdefault("user", checked.session)
+    label = parse_label(str(checked.label)) if "label" in names and columns.label else columns.label
     return columns.model_copy(update={**changes, "label": label})
 
 
-def _with_own_date_order(columns: Columns, tables: Sequence[Table]) -> Columns:
-    """The files may settle whether days come first. If they do not, training's order holds."""
+def _with_own_clock(columns: Columns, tables: Sequence[Table], date_order: str) -> Columns:
+    """The files may write dates in their own way. Where they do not say, training's order holds."""
     if columns.time and columns.clock.unit is None:
         timed = [table for table in tables if table.find(columns.time)]
-        if timed and (day_first := clock_of(timed, columns.time).day_first) is not None:
-            return columns.model_copy(update={"clock": Clock(day_first=day_first)})
+        clock = clock_of(timed, columns.time, date_order) if timed else Clock()
+        order = columns.clock.day_first if clock.day_first is None else clock.day_first
+        return columns.model_copy(update={"clock": Clock(day_first=order, compact=clock.compact)})
     return columns
 
 
@@ -153,7 +171,7 @@ def _has_labels(table: Table, columns: Columns) -> bool:
 def _targets(
     table: Table, batch: pd.DataFrame, schema: Schema, columns: Columns, labels_required: bool
 ) -> pd.DataFrame:
-    needed = schema.of("context", "candidate")
+    needed = schema.of("context", "candidate", "outcome")
     if _has_labels(table, columns):
         return _events(table, batch, schema, columns, needed, labels_required)
     is_now = columns.time is not None and table.find(columns.time) is None

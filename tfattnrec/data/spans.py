@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
-from tfattnrec.data.tables import Source, is_hidden
+from tfattnrec.data.files import is_hidden
+from tfattnrec.data.tables import Source
 from tfattnrec.errors import InputError
 from tfattnrec.folders import local_path
 from tfattnrec.schema import Columns

@@ -1,7 +1,7 @@
 """The first pass over a log: it checks every row, and finds the catalogues and the split."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,12 @@ from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
 from tfattnrec.data import leave_one_out
 from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.cutoffs import find_cutoffs
+from tfattnrec.data.giveaways import LabelledSample, giveaway
 from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.leave_one_out import Cuts
 from tfattnrec.data.left_out import FOR_PLACING, LeftOut, Posts
+from tfattnrec.data.links import member_column
+from tfattnrec.data.listed import ids_in
 from tfattnrec.data.log import (
     ALONE,
     BEFORE_WINDOW,
@@ -23,6 +26,7 @@ from tfattnrec.data.log import (
     ROWS_PER_TABLE,
     UNASSIGNED,
     Log,
+    from_column,
     groups_of,
 )
 from tfattnrec.data.moments import Moments
@@ -35,13 +39,18 @@ from tfattnrec.data.witnesses import WITNESSES, EventKeys, LowestKeys, by_part
 from tfattnrec.errors import InputError
 from tfattnrec.schema import (
     CATALOGUE_SCOPES,
+    EVENT_SCOPES,
+    FIRST_ID,
+    LISTED,
     TARGET,
     Calendar,
     Catalogue,
     Columns,
     Feature,
     Frozen,
+    Giveaway,
     Links,
+    Scope,
     Witnesses,
 )
 
@@ -73,39 +82,56 @@ class Survey(Frozen):
     older_events: int
     """Those of the spans before the window."""
     witnesses: Witnesses = Witnesses()
+    giveaways: tuple[Giveaway, ...] = ()
     left_out: LeftOut = Field(LeftOut(), repr=False)
 
     def describe(self) -> str:
-        users = [each for each in self.users.ids if not each.startswith(ALONE)]
-        catalogues = {"groups" if self.groups else "users": users, "items": self.items.ids}
-        owners = " and ".join(f"{len(ids):,} {name}" for name, ids in catalogues.items() if ids)
+        catalogues = {
+            "groups" if self.groups else "users": self._users,
+            "items": len(self.items.ids),
+        }
+        owners = " and ".join(f"{count:,} {name}" for name, count in catalogues.items() if count)
         training, validation, test = self.sizes
         lines = [
             f"{sum(self.sizes):,} events{owners and ' of '}{owners}, split "
             f"{self.split}: {training:,} for training, "
             f"{validation:,} for validation, {test:,} for testing."
         ]
+        ids = (self.columns.user, self.columns.item, MEMBER)
+        shown = (f for f in self.features if f.column not in ids and f.role not in (TARGET, LISTED))
+        if features := [f"{f.column}:{f.kind}" for f in shown]:
+            lines.append(f"Features: {', '.join(features)}.")
+        return "\n".join([*lines, *self.notes()])
+
+    def notes(self) -> list[str]:
+        """What else a user should know of how the log was read."""
+        lines, alone = [], len(self.users.ids) - self._users
         if self.older_events:
             lines.append(f"Histories reach back over {self.older_events:,} older events.")
         if self.friends:
-            lines.append(_described(self.friends, len(users), "links to friends", "users"))
+            lines.append(_described(self.friends, self._users, "links to friends", "users"))
         if self.groups:
-            alone = len(self.users.ids) - len(users)
-            lines.append(_described(self.groups, len(users), "memberships", "groups", alone))
+            lines.append(_described(self.groups, self._users, "memberships", "groups", alone))
         if own := self.left_out.kept_of_members:
             lines.append(f"Training also has {own:,} events of members by themselves.")
-        ids = (self.columns.user, self.columns.item, MEMBER)
-        if features := [
-            f"{f.column}:{f.kind}"
-            for f in self.features
-            if f.column not in ids and f.role != TARGET
-        ]:
-            lines.append(f"Features: {', '.join(features)}.")
+        for listed in (feature for feature in self.features if feature.padding):
+            lines.append(f"In {listed.column!r}, the id {listed.padding} is taken for padding.")
         if self.columns.target_domain:
             lines.append(f"Only the domain {self.columns.target_domain!r} is held out.")
-        if self.columns.label is None and not any(f.role for f in self.features):
+        if self.columns.label is None and not any(f.role == TARGET for f in self.features):
             lines.append("There are no labels, so every event counts as a click.")
-        return "\n".join([*lines, *self.left_out.describe()])
+        return [*lines, *self.left_out.describe()]
+
+    @property
+    def _users(self) -> int:
+        return sum(not each.startswith(ALONE) for each in self.users.ids)
+
+    def values(self, events: pd.DataFrame, feature: Feature) -> np.ndarray:
+        """A feature's raw value for each of some events, be it theirs, their user's or item's."""
+        if feature.scope in EVENT_SCOPES:
+            return from_column(events[feature.key], feature)
+        catalogue = self.users if feature.scope == "user" else self.items
+        return catalogue.values(feature)[catalogue.rows(events[feature.scope]) - FIRST_ID]
 
     def place(self, events: pd.DataFrame) -> pd.DataFrame:
         """Give each of some `grouped` events its `part` and `period`.
@@ -147,7 +173,7 @@ def survey(
     `keep` is given each batch of `grouped` events, so that the log need not be read again.
     """
     builders = {
-        scope: CatalogueBuilder(features, getattr(log.columns, scope))
+        scope: CatalogueBuilder(features, _id_column(log, scope))
         for scope in CATALOGUE_SCOPES
         if (features := [feature for feature in log.features if feature.scope == scope])
     }
@@ -163,7 +189,7 @@ def survey(
     moments: dict[int, Moments] = defaultdict(Moments)
     overlap = _OverlapCheck()
     seed = None if log.has_window else config.seed
-    spans = SpanTotals(log.spans)
+    spans, labelled = SpanTotals(log.spans), LabelledSample()
     keys_of, lowest = EventKeys(log), LowestKeys(WITNESSES)
     posts, people = Posts(log.posts) if log.posts else None, People(log)
     held_out_first = sorted(range(len(log.tables)), key=lambda number: -log.parts[number])
@@ -174,6 +200,8 @@ def survey(
             builders[scope].add(
                 table, batch, events[scope].array, log.parts[number] == BEFORE_WINDOW
             )
+        if log.columns.history:
+            builders["item"].add_ids(ids_in(events[LISTED].array.categories))
         group = grouped(events, log.columns)["group"].to_numpy()
         if span := log.span_of[number]:
             spans.add(span, events[events["part"] != LEFT_OUT] if posts else events)
@@ -184,7 +212,7 @@ def survey(
             continue
         if log.columns.positional:
             sessions = sessions.with_new(group, events["row"].to_numpy())
-        elif log.columns.has_history and max(log.parts) > 0 and not posts:
+        elif log.columns.user and log.columns.time and max(log.parts) > 0 and not posts:
             overlap.add(table.name, log.parts[number], events, group)
         order = _orders(events, group, log.columns, sessions, seed)
         order = order + leave_one_out.offsets(events, group, cuts)
@@ -193,7 +221,9 @@ def survey(
             moments[log.parts[number]].add(order[own], events["label"].to_numpy()[own])
         if posts:
             posts.add(events)
-        lowest.add(events[FOR_PLACING], keys_of(events))
+        lowest.add(events[FOR_PLACING], keys := keys_of(events))
+        if log.columns.label and _suspects(log.columns, log.features):
+            labelled.add(events, keys)
     if log.has_window:
         spans.check(log.columns)
     for number, part in enumerate(log.parts):
@@ -204,12 +234,13 @@ def survey(
     people.enrol(builders)
     catalogues = {scope: builder.build() for scope, builder in builders.items()}
 
+    cutoffs = find_cutoffs(moments, log, config, spans.events("held out"), bool(cuts))
     surveyed = Survey(
         columns=log.columns,
         features=tuple(log.features),
         **{f"{scope}s": catalogues.get(scope, Catalogue()) for scope in CATALOGUE_SCOPES},
-        **people.links(catalogues),
-        **find_cutoffs(moments, log, config, spans.events("held out"), bool(cuts))._asdict(),
+        **people.links(catalogues, cutoffs.calendar),
+        **cutoffs._asdict(),
         split=_in_words(log, by_last_clicks=bool(cuts)),
         session_orders=sessions,
         cuts=cuts,
@@ -223,7 +254,39 @@ def survey(
         by_time = log.columns.has_clock and not cuts
         left_out = people.sift(lambda events: surveyed.place(grouped(events, log.columns)), by_time)
         surveyed = surveyed.model_copy(update={"left_out": left_out})
-    return surveyed.model_copy(update={"witnesses": by_part(surveyed.place(lowest.events))})
+    return surveyed.model_copy(
+        update={
+            "witnesses": by_part(surveyed.place(lowest.events)),
+            "giveaways": _giveaways(surveyed, labelled.events),
+        }
+    )
+
+
+def _suspects(columns: Columns, features: Sequence[Feature]) -> list[Feature]:
+    """Those that a model reads of the sample itself, but for its ids."""
+    ids = (columns.user, columns.item)
+    return [f for f in features if f.scope not in ("history", "member") and f.column not in ids]
+
+
+def _giveaways(surveyed: Survey, sample: pd.DataFrame | None) -> tuple[Giveaway, ...]:
+    if sample is None:
+        return ()
+    found = []
+    for feature in _suspects(surveyed.columns, surveyed.features):
+        values = surveyed.values(sample, feature)
+        if feature.role == LISTED:  # A list that was made after the click has its item.
+            values = np.array(
+                [item in ids_in([cell]) for item, cell in zip(sample["item"], values, strict=True)]
+            )
+        if not feature.shape:
+            found.append(giveaway(feature.column, pd.Series(values), sample["label"].to_numpy()))
+    return tuple(filter(None, found))
+
+
+def _id_column(log: Log, scope: Scope) -> str | None:
+    if scope == "member" and scope in log.side_tables:
+        return member_column(log.side_tables[scope][0], log.columns)
+    return getattr(log.columns, scope)
 
 
 def _in_words(log: Log, by_last_clicks: bool) -> str:
@@ -234,6 +297,8 @@ def _in_words(log: Log, by_last_clicks: bool) -> str:
     if len(given) == 2:
         return "as given"
     how = "by session" if log.columns.positional else "by time" if log.columns.time else "at random"
+    if log.columns.history and log.columns.user and not log.columns.time:
+        how = "by user, at random"
     how = LEAVE_ONE_OUT if by_last_clicks else how
     return f"{how}, with the {given[0]} part as given" if given else how
 
@@ -266,4 +331,5 @@ def _orders(
     if columns.time:
         return events["time"].to_numpy()
     rows = events["row"].to_numpy()
-    return rows if seed is None else mix(rows, seed) % 2**20
+    # One row's list may hold the item of another row of its user, so those stay together.
+    return rows if seed is None else mix(groups if columns.history else rows, seed) % 2**20

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
+from tfattnrec.config import AUTO
 from tfattnrec.data.cells import CellError, distinct_text, refuse, to_numbers
-from tfattnrec.protocol import microseconds_per_unit
+from tfattnrec.protocol import from_compact_dates, microseconds_per_unit
 from tfattnrec.schema import Clock
 
 SECOND = 1_000_000
@@ -25,13 +26,16 @@ _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?Z?"
 _YEAR_1973, _YEAR_2200 = 1e8 * SECOND, 7.3e9 * SECOND
 
 
-def find_clock(batches: Iterable[pd.Series]) -> Clock:
+def find_clock(batches: Iterable[pd.Series], date_order: str = AUTO) -> Clock:
     """What no single cell can tell, from all batches of a time column."""
     largest, is_counter, day_first = 0.0, False, set()
+    compact: set[bool] = set()
     for column in batches:
         if _is_numeric(column):
             numbers = np.abs(to_numbers(column)[0])
             numbers = numbers[np.isfinite(numbers)]
+            if False not in compact:
+                compact.add(bool(np.isfinite(from_compact_dates(numbers)).all()))
             times = numbers * microseconds_per_unit(numbers)
             largest = numbers.max(initial=largest)
             is_counter |= bool(((times < _YEAR_1973) | (times > _YEAR_2200)).any())
@@ -40,14 +44,19 @@ def find_clock(batches: Iterable[pd.Series]) -> Clock:
             day_first |= {
                 order for order, part in ((True, first), (False, second)) if any(part > 12)
             }
+    day_first = day_first if date_order == AUTO else {date_order == "day-first"}
+    is_compact = compact == {True}
     return Clock(
-        unit=float(microseconds_per_unit(largest)) if is_counter else None,
+        compact=is_compact,
+        unit=float(microseconds_per_unit(largest)) if is_counter and not is_compact else None,
         day_first=day_first.pop() if len(day_first) == 1 else None,
     )
 
 
 def read_times(column: pd.Series, clock: Clock) -> np.ndarray:
     """Unix times in any unit, datetimes, or dates as text. Text without a zone is UTC."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(np.asarray(column), column.index, name=column.name)
     if column.dtype.kind == "M":
         refuse(column, column.isna().to_numpy(), _PROBLEM)
         return column.to_numpy("datetime64[us]").astype(np.int64)
@@ -55,6 +64,8 @@ def read_times(column: pd.Series, clock: Clock) -> np.ndarray:
         times = _iso_times(column)
         return _from_text(column, clock.day_first) if times is None else times
     numbers, _ = to_numbers(column)
+    if clock.compact:
+        numbers, clock = from_compact_dates(numbers), Clock(unit=SECOND)
     times = numbers * (clock.unit or microseconds_per_unit(numbers))
     refuse(column, ~(np.abs(times) < 1e18), _PROBLEM)
     return np.round(times).astype(np.int64)
@@ -84,8 +95,14 @@ def _from_text(column: pd.Series, day_first: bool | None) -> np.ndarray:
         return times[codes]
     first, second = _date_parts(text)
     if day_first is None:
-        problem = "the column does not show whether days or months come first. Write 2024-03-01"
+        problem = (
+            "the column does not show whether days or months come first. Say so with "
+            "--date-order day-first or --date-order month-first"
+        )
         refuse(column, (~np.isnan(first) & (first != second))[codes], problem)
+    else:
+        problem = f"{'days' if day_first else 'months'} are to come first"
+        refuse(column, ((second if day_first else first) > 12)[codes], problem)
     times = np.empty(len(text), np.int64)
     for code, cell in enumerate(text):
         try:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.data import cells
-from tfattnrec.data.tables import Source, open_tables, reading
+from tfattnrec.data.files import open_tables
+from tfattnrec.data.tables import Source, reading
 from tfattnrec.errors import InputError
 from tfattnrec.folders import local_path
 from tfattnrec.protocol import as_id

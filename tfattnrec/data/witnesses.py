@@ -42,11 +42,14 @@ class LowestKeys:
         self.events = pd.DataFrame({"sample_key": np.zeros(0, np.int64)})
         """Sorted by their `sample_key`."""
 
-    def add(self, events: pd.DataFrame, keys: np.ndarray) -> None:
-        candidates = np.concatenate([self.events["sample_key"], keys])
+    def add(self, events: pd.DataFrame, keys: np.ndarray, among: np.ndarray | None = None) -> None:
+        """`among` marks the events that may be chosen, and saves copying them."""
+        among = np.ones(len(keys), bool) if among is None else among
+        candidates = np.concatenate([self.events["sample_key"], keys[among]])
         last = min(self._size, len(candidates)) - 1
         bound = np.partition(candidates, last)[last]
-        low = events[keys <= bound].assign(sample_key=keys[keys <= bound])
+        among = among & (keys <= bound)
+        low = events[among].assign(sample_key=keys[among])
         low = low.astype(dict.fromkeys(low.select_dtypes("category"), object))
         both = pd.concat([self.events, low] if len(self.events) else [low], ignore_index=True)
         self.events = both.sort_values("sample_key", kind="stable").head(self._size)

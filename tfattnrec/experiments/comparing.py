@@ -44,6 +44,7 @@ def compare(
     seeds: int = 3,
     metric: str | None = None,
     confidence: float = 0.95,
+    twins: bool = True,
     config: Config | PathLike | None = None,
     **settings: Any,
 ) -> Comparison:
@@ -56,6 +57,7 @@ def compare(
         seeds: How often each model is trained.
         metric: What decides the winner and the verdicts. It defaults to the task's headline.
         confidence: The level of every interval.
+        twins: Without them, only a model whose twin is among `models` gets a verdict.
         config, **settings: As for `Estimator`, and the same for all models.
     """
     design = _Design.parse({"seeds": seeds, "confidence": confidence})
@@ -68,7 +70,7 @@ def compare(
     task = get_task(schema.task)
     metric = metric or task.headline(schema)
     # A model that does not suit the log, or a metric that it lacks, is refused before training.
-    field = with_twins(asked, schema)
+    field = with_twins(asked, schema, add=twins)
     baselines = _baselines(task, untrained(field[0].config, schema), parts, metric)
     folder.claim(parts, results=f"runs/*/*/{runs.MARKER}")
 
@@ -82,7 +84,7 @@ def compare(
     }
     _train(trials, parts)
     users = _count_users(parts[2])
-    log.info("Resampling the %s test users.", f"{users:,}")
+    log.info("Resampling the %s test %s.", f"{users:,}", "users" if schema.columns.user else "rows")
     trained = [_contender(entry, trials[entry.name], parts[2], metric) for entry in field]
     results = {
         "version": VERSION,

@@ -41,8 +41,8 @@ def entries(models: str | Iterable[str], config: Config) -> list[Entry]:
     return given
 
 
-def with_twins(given: list[Entry], schema: Schema) -> list[Entry]:
-    """Each model that attends, followed by its twin unless that is there already."""
+def with_twins(given: list[Entry], schema: Schema, add: bool = True) -> list[Entry]:
+    """Each model that attends, followed by its twin if that is to be added and is not there."""
     found: list[Entry] = []
     for entry in given:
         options, model = entry.config.options, untrained(entry.config, schema)
@@ -55,7 +55,9 @@ def with_twins(given: list[Entry], schema: Schema) -> list[Entry]:
         changes |= {key: OFF for key in options if key.endswith("attention")}
         twin = replace(_entry(name, changes, entry.config), kind="twin")
         same = next((each for each in given + found if each.config == twin.config), None)
-        found += [replace(entry, twin=(same or twin).name), *([] if same else [twin])]
+        if same or add:
+            entry = replace(entry, twin=(same or twin).name)
+        found += [entry, twin] if add and not same else [entry]
     return found
 
 

@@ -84,7 +84,7 @@ def _conclusion(entry: dict[str, Any], metric: str, confidence: float) -> str | 
     if entry["kind"] != "model":
         return None
     if entry["verdict"] is None:
-        return f"{entry['name']} has no attention to judge."
+        return f"{entry['name']} has no twin, and so no verdict."
     does = f"makes {NO_DIFFERENCE} to" if entry["verdict"] == NO_DIFFERENCE else entry["verdict"]
     value, low, high = (entry["against_twin"][metric][key] for key in ("value", "low", "high"))
     caveat = " With one seed, that may be luck in training." if len(entry["by_seed"]) == 1 else ""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tensorflow_serving.apis import prediction_log_pb2
 
-from tfattnrec.backend import tf
+from tfattnrec.backend import tf, writing
 from tfattnrec.errors import TrainingError
 from tfattnrec.export.manifest import MANIFEST_FILE, Interface, manifest, manifest_signature
 from tfattnrec.protocol import MANIFEST_SIGNATURE, WARMUP_FILE
@@ -45,14 +45,11 @@ def write_saved_model(model: Recommender, folder: Path) -> None:
 
     signatures[MANIFEST_SIGNATURE] = manifest_signature(describe)
     functions = {name: _function(each, outputs.get(name, {})) for name, each in signatures.items()}
-    tf.saved_model.save(
-        module,
-        str(folder),
-        signatures=functions,
-        options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
-    )
-    (folder / WARMUP_FILE).parent.mkdir(exist_ok=True)
-    _write_warmup(signatures, folder / WARMUP_FILE)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    with writing():
+        tf.saved_model.save(module, str(folder), signatures=functions, options=options)
+        (folder / WARMUP_FILE).parent.mkdir(exist_ok=True)
+        _write_warmup(signatures, folder / WARMUP_FILE)
     (folder / MANIFEST_FILE).write_text(describe(), encoding="utf-8")
 
 

@@ -13,7 +13,7 @@ from tfx.proto.orchestration import driver_output_pb2
 
 from tfattnrec import runs
 from tfattnrec.config import LOCATION_KEYS, Config
-from tfattnrec.data.tables import find_files
+from tfattnrec.data.files import find_files
 from tfattnrec.pipeline.locations import mounted
 from tfattnrec.training import model_class
 

@@ -16,13 +16,14 @@ from tfx.types.standard_artifacts import Examples
 from tfattnrec.config import PATH_KEYS, Config
 from tfattnrec.data.buckets import bucket_count, scatter
 from tfattnrec.data.chunks import part_chunks
+from tfattnrec.data.files import find_files
 from tfattnrec.data.log import PARTS, Log
 from tfattnrec.data.profiles import Profiler
 from tfattnrec.data.records import to_example, to_records
 from tfattnrec.data.spans import find_spans
 from tfattnrec.data.spill import joined
 from tfattnrec.data.survey import Survey, grouped, survey
-from tfattnrec.data.tables import Table, find_files
+from tfattnrec.data.tables import Table
 from tfattnrec.pipeline.caching import Execution, Fingerprint, digest, package_digest
 from tfattnrec.pipeline.evaluator import slice_features
 from tfattnrec.pipeline.locations import mounted

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -32,14 +33,16 @@ def run_fn(args: tfx.components.FnArgs) -> None:
     examples = mounted(args.train_files[0]).parents[1]
     at_hand = config.updated({key: mounted(path) for key, path in config.locations.items()})
     parts = read_parts(examples, args.transform_graph_path, at_hand)
-    trained = training.train(at_hand, parts, _earlier_model(args.base_model, config))
     export, run_folder = mounted(args.serving_model_dir), mounted(args.model_run_dir)
+    checkpoints = run_folder.parents[1] / "checkpoints"  # Beside the outputs of all executions.
+    trained = training.train(at_hand, parts, _earlier_model(args.base_model, config), checkpoints)
     export.mkdir(parents=True, exist_ok=True)  # TFX looks for it on every worker.
     if not devices.is_chief(config):
         return
     run_folder.mkdir(parents=True, exist_ok=True)
     runs.write(run_folder, runs.Run(trained.model, config, trained.metrics, trained.examples))
     write_saved_model(trained.model, export)
+    shutil.rmtree(checkpoints, ignore_errors=True)
 
 
 def _earlier_model(served: str | None, config: Config) -> Recommender | None:

@@ -5,10 +5,11 @@ import numbers
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.protocol import ABOVE, MEMBERS, as_id
+from tfattnrec.protocol import ABOVE, MEMBERS, as_id, from_compact_dates
 from tfattnrec.serving.requests import as_mapping, is_missing
 
 Parts = dict[str, Any]
@@ -134,11 +135,15 @@ class Frames:
         return self._in_seconds(self._role(table, "time"))
 
     def _in_seconds(self, times: Any) -> Any:
-        """A log's times may count days or other steps, whose size does not show their unit."""
+        """A log's times may be dates like 20240301, or count steps whose size shows no unit."""
         unit = self._columns["time_unit_seconds"]
-        if not unit or not pd.api.types.is_list_like(times):
+        if not (unit or self._columns["compact_dates"]) or not pd.api.types.is_list_like(times):
             return times
-        return [time * unit if isinstance(time, numbers.Real) else time for time in times]
+
+        def seconds(time: Any) -> Any:
+            return time * unit if unit else np.nan_to_num(from_compact_dates(time), nan=time).item()
+
+        return [seconds(time) if isinstance(time, numbers.Real) else time for time in times]
 
     def _item_features(self, table: "_Table") -> dict[str, dict[str, Any]]:
         """As in training, any row of an item may state a value."""

@@ -139,7 +139,12 @@ class Requests:
         for name in unknown:
             known = inspect.getfullargspec(self._common).kwonlyargs
             raise InputError(f"A request has no part {name!r}. {suggest(name, known)}")
-        history = _ids("history", history, "history")
+        history = as_list("history", history)
+        count, labels = len(history), None
+        if history_labels is not None:
+            labels = list(map(_label, as_list("history_labels", history_labels, count, "history")))
+        kept = _newest(count, labels)
+        history = _ids("history", [history[place] for place in kept], "history")
         # The server cannot batch an empty tensor, so an empty list is sent one step wide.
         inputs: dict[str, Any] = {
             "history": history or [""],
@@ -149,10 +154,11 @@ class Requests:
         }
 
         def per_event(name: str, values: Any, read: Callable[[Any], Any], filler: Any) -> list[Any]:
-            return list(map(read, as_list(name, values, len(history), "history"))) or [filler]
+            values = as_list(name, values, count, "history")
+            return [read(values[place]) for place in kept] or [filler]
 
-        if history_labels is not None:
-            inputs["history_labels"] = per_event("history_labels", history_labels, _label, 0)
+        if labels is not None:
+            inputs["history_labels"] = per_event("history_labels", labels, int, 0)
         if history_times is not None:
             times = per_event("history_times", history_times, _event_time, 0)
             if any(later < earlier for earlier, later in itertools.pairwise(times)):
@@ -298,6 +304,15 @@ def _ids(name: str, values: Any, of_input: str) -> list[str]:
     if len(values) > limit:
         raise InputError(f"There are {len(values):,} ids in {name}, and the limit is {limit:,}.")
     return [read_id(name, value) for value in values]
+
+
+def _newest(count: int, labels: list[int] | None) -> Sequence[int]:
+    """The places of a history that is too long to send. No model reads any that are left out."""
+    limit = MAX_WIDTHS["history"]
+    if count <= limit or labels is None:
+        return range(count)[-limit:]
+    kinds = (np.flatnonzero(np.equal(labels, label))[-limit // 2 :] for label in (0, 1))
+    return sorted(itertools.chain(*kinds))
 
 
 def _label(value: Any) -> int:

@@ -136,7 +136,7 @@ class Recommender(tfrs.Model):
             "clock": (columns.has_clock, "the time of each event. Name its column with --time"),
             "item features": (
                 sum(feature.scope == "item" for feature in features) > 1,
-                "features of the items. Give them with --items or --item-feature",
+                "features of the items. Give them with --items, or as in --item-feature title:text",
             ),
         }
         for is_met, lacking in map(needs.__getitem__, cls.needs):

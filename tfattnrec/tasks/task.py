@@ -105,11 +105,11 @@ class Task:
         return sort_events(events, survey.features, survey.columns)
 
     def _is_timeless(self, columns: Columns) -> bool:
-        return not (columns.time or self.learns_from_labels)
+        return not (columns.time or columns.history or self.learns_from_labels)
 
     def history_length(self, config: DataConfig, part: int) -> int:
-        """How many earlier clicks the samples of a part hold."""
-        if self.target:
+        """How many earlier clicks the chunks of a part hold for each sample."""
+        if self.target or config.history_column:
             return 0
         return self.protocol(config).history_length(config.history_length, training=part == 0)
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tfattnrec.backend import keras, tf
 from tfattnrec.data.catalogues import joined_catalogues
+from tfattnrec.data.links import joined_interactions
 from tfattnrec.data.reviews import joined_reviews
 from tfattnrec.data.witnesses import packed, share_events, unpacked
 from tfattnrec.errors import InputError
@@ -39,7 +40,12 @@ def continued(schema: Schema, earlier: Schema) -> Schema:
             catalogues = schema.catalogue(scope), earlier.catalogue(scope)
             changes[f"{scope}s"] = joined_catalogues(*catalogues, features, known)
     grown = schema.model_copy(update=changes)
-    return grown.model_copy(update={"reviews": joined_reviews(grown, earlier)})
+    return grown.model_copy(
+        update={
+            "reviews": joined_reviews(grown, earlier),
+            "interactions": joined_interactions(grown, earlier),
+        }
+    )
 
 
 def check_held_out(schema: Schema, earlier: Schema) -> None:

@@ -45,7 +45,8 @@ class GroupModel(PairwiseModel):
             repeats = (given[:, :, None] == given[:, None]) & (places[:, None] > places)
             given = tf.where((places < count) & ~tf.reduce_any(repeats, axis=-1), given, PADDING)
             rows = tf.ensure_shape(tf.where(count > 0, given, rows), rows.shape)
-        return tf.where(self.embeddings.knows(rows, "member"), rows, PADDING)
+        known = [self.embeddings.has(feature, rows) for feature in self.schema.of("member")]
+        return tf.where(tf.reduce_any(known, axis=0), rows, PADDING)
 
     def names(self, inputs: Tensors) -> Tensors:
         return {"members": ids_at(inputs[SOURCES], self.schema.members)}

@@ -44,6 +44,7 @@ class DANSER(RatingModel):
 
     Departures:
         - Lists hold only training events that are earlier than the sample, and never its own pair.
+          As in the paper, the graph of items is made once, from the whole training part.
         - The policy learns on every step, from the losses of all four arms, which is the expected
           value of the paper's sampled gradient. Adam and an L2 penalty replace SGD and L1.
         - A GAT's linear map has a bias, and users have a bias as items do. There are no edge

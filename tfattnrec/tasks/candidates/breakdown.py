@@ -13,7 +13,7 @@ POPULARITY = ("new", "tail", "middle", "head")
 def slices(predictions: pd.DataFrame, schema: Schema) -> dict[str, pd.Categorical]:
     """For each way to slice, the slice of each prediction."""
     found = {}
-    if schema.columns.has_history:
+    if schema.columns.has_history and not schema.columns.history:
         found["history_length"] = binned(predictions["earlier_clicks"], HISTORY_LENGTHS)
     if schema.columns.user and not schema.columns.positional:
         known = _events(schema.users)[predictions["user"]] > 0

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from tfattnrec.backend import tf
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT
-from tfattnrec.schema import EVENT_SCOPES, UNKNOWN, Feature, Schema
+from tfattnrec.schema import REQUEST_SCOPES, UNKNOWN, Feature, Schema
 from tfattnrec.tasks.candidates.request import Request, RequestBuilder
 from tfattnrec.tasks.candidates.shelf import Shelf
 from tfattnrec.tasks.candidates.slices import by_pairs
@@ -54,7 +54,7 @@ class CandidateModel(Recommender):
         return [
             feature
             for feature in self.schema.features
-            if feature not in unused and feature.scope != "member"
+            if feature not in unused and feature.scope not in ("member", "outcome")
         ]
 
     @property
@@ -141,7 +141,7 @@ class CandidateModel(Recommender):
         }
         if self.schema.columns.slot:
             inputs |= {ABOVE: tf.constant([[UNKNOWN]]), ABOVE_COUNT: tf.constant([1])}
-        for feature in self.schema.of(*EVENT_SCOPES):
+        for feature in self.schema.of(*REQUEST_SCOPES):
             shape = [1] if feature.scope == "context" else [1, 1]
             shape += [] if feature.kind == "categorical" else [feature.words or feature.size]
             inputs[feature.key] = tf.fill(shape, UNKNOWN if feature.is_text else 0.0)

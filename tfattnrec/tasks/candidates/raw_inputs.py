@@ -15,7 +15,7 @@ from tfattnrec.protocol import (
     is_per_step,
     new_item_input,
 )
-from tfattnrec.schema import EVENT_SCOPES, Feature, Schema
+from tfattnrec.schema import REQUEST_SCOPES, Feature, Schema
 from tfattnrec.serving.requests import Requests
 from tfattnrec.tasks.rules import Tensors, absent_input
 
@@ -24,7 +24,7 @@ REQUIRED = ("candidates", "candidate_count", "history", "history_length", "item"
 
 def features_by_input(schema: Schema) -> dict[str, Feature]:
     """The features that a request can bring."""
-    features = {feature.key: feature for feature in schema.of(*EVENT_SCOPES)}
+    features = {feature.key: feature for feature in schema.of(*REQUEST_SCOPES)}
     ids, *of_items = schema.of("item")
     vocabulary = schema.tables[str(ids.table)].values
     # Unless an id outside the catalogue has a vector, the export need not hold all ids once more.

@@ -7,11 +7,12 @@ import pandas as pd
 
 from tfattnrec.config import DataConfig
 from tfattnrec.data.blocks import Arrays, Block
+from tfattnrec.data.listed import as_rows
 from tfattnrec.data.log import PARTS, from_column
 from tfattnrec.data.negatives import NegativeSampler
 from tfattnrec.data.survey import Survey
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
-from tfattnrec.schema import EVENT_SCOPES, FIRST_ID, Catalogue
+from tfattnrec.schema import EVENT_SCOPES, FIRST_ID, LISTED, Catalogue
 from tfattnrec.tasks.candidates.samples import cut_candidates
 from tfattnrec.tasks.task import Task
 
@@ -23,6 +24,9 @@ def raw_samples(
     values = {f.key: from_column(chunks[f.key], f) for f in features if f.scope in EVENT_SCOPES}
     values["user"] = chunks["user"].to_numpy(object)
     values["item"] = survey.items.rows(chunks["item"])
+    if LISTED in values:
+        length = task.protocol(config).history_length(config.history_length, training=False)
+        values[LISTED] = as_rows(chunks[LISTED], survey.items, length)
     block = Block(chunks, values, features, length, config.slot is not None)
     block.targets = block.targets[task.samples.keeps(block)]
     sampler = None

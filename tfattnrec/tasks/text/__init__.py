@@ -5,6 +5,7 @@ from functools import partial
 import pandas as pd
 
 from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
+from tfattnrec.data.links import before
 from tfattnrec.data.reviews import find_reviews
 from tfattnrec.data.samples import Stream
 from tfattnrec.errors import InputError
@@ -30,6 +31,7 @@ _FOR_CLICKS = (
     "candidate_features",
     "history_features",
     "slot",
+    "history_column",
     "keep_negatives",
     "test_negatives",
 )
@@ -53,6 +55,8 @@ def _with_ratings(schema: Schema, training: Stream, config: DataConfig) -> Schem
     ends = pd.concat(
         each.loc[each["is_target"], TARGET].agg(["min", "max"]) for each in training(None)
     )
+    if schema.friends and schema.calendar:  # A request has no time, and so would see later ones.
+        schema = schema.model_copy(update={"friends": before(schema.friends, schema.calendar.end)})
     reviews = find_reviews(schema, training(None), config) if schema.text else None
     return schema.model_copy(
         update={"scale": (float(ends.min()), float(ends.max())), "reviews": reviews}

@@ -24,7 +24,7 @@ from tfattnrec.tasks.top_k.signatures import signatures
 
 def _check(needs_order: bool, columns: Columns, config: DataConfig) -> None:
     refuse_unused(config, TEXT_KEYS, "A model of clicks")
-    if not (columns.has_history if needs_order else columns.user):
+    if not (columns.has_history or (columns.user and not needs_order)):
         raise InputError(
             "Lists are learned from histories. Name the columns with --user and --time."
         )

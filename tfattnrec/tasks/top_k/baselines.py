@@ -7,10 +7,12 @@ import pandas as pd
 from scipy import sparse
 
 from tfattnrec.backend import tf
-from tfattnrec.data.links import find_interactions
+from tfattnrec.data.links import before, find_interactions
+from tfattnrec.protocol import MAX_MEMBERS
 from tfattnrec.schema import FIRST_ID
 from tfattnrec.tasks.candidates import CandidateSamples
 from tfattnrec.tasks.candidates.shelf import NOWHERE, Shelf
+from tfattnrec.tasks.neighbours import Neighbours
 from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.top_k.contest import contest
 from tfattnrec.tasks.top_k.evaluation import rank_targets
@@ -63,13 +65,19 @@ def _members_average(training: CandidateSamples, shelf: Shelf) -> Callable[[Tens
     schema = training.schema
     assert schema.groups is not None
     groups, members = (FIRST_ID + len(each.ids) for each in (schema.users, schema.members))
-    belongs = _marks(*schema.groups.arrays()[:2], (groups, members))
+    trained = before(schema.groups, schema.calendar.end) if schema.calendar else schema.groups
+    belongs, members_of = (
+        _marks(*trained.arrays()[:2], (groups, members)),
+        Neighbours(schema.groups),
+    )
     users, items, _ = find_interactions(schema, (x.chunks for x in training.blocks())).arrays()
     chose = (belongs.T @ _marks(users, shelf.places(items).numpy(), (groups, shelf.size))).sign()
     shares, cosines = _normalized(chose, 1), _normalized(chose.T.tocsr(), 2)
 
     def scores(inputs: Tensors) -> np.ndarray:
-        taste = _normalized(belongs[np.asarray(inputs["user"])], 1) @ shares
+        rows = members_of(inputs["user"], inputs["time"], MAX_MEMBERS).numpy()
+        present = _marks(rows.nonzero()[0], rows[rows.nonzero()], (len(rows), members))
+        taste = _normalized(present, 1) @ shares
         return (taste @ cosines @ cosines.T).toarray()
 
     return scores

@@ -40,8 +40,8 @@ class TopKModel(CandidateModel):
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         self.request_builder = RequestBuilder(schema, label_dropout=0, user_dropout=0)
-        ids, embedded = schema.of("user")[0], self.embeddings.features
-        self._user_key = ids.key if ids in embedded else None
+        embedded = self.embeddings.features
+        self._user_key = next((ids.key for ids in schema.of("user")[:1] if ids in embedded), None)
         if not (self._user_key or self.clicks_read or self._asks_people):
             raise InputError(
                 f"{self.label()} knows only users' ids, so it needs user_embedding and users who "

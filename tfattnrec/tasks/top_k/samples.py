@@ -27,7 +27,7 @@ class NextItemSamples(PairwiseSamples):
 
     @classmethod
     def keeps(cls, block: Block) -> np.ndarray:
-        return super().keeps(block) & (block.column("earlier_clicks", block.targets) > 0)
+        return super().keeps(block) & (block.clicks_before(block.targets) > 0)
 
     @property
     def negatives(self) -> int:

@@ -1,0 +1,107 @@
+user: auto
+item: item_id
+time: auto
+session: auto
+label: auto
+slot: null
+weight: null
+friend: friend_id
+member: auto
+item_features:
+- name: category
+  type: text
+  width: null
+user_features: []
+features: []
+candidate_features: []
+history_features: []
+history_length: 50
+split:
+- 0.8
+- 0.1
+- 0.1
+max_validation: 10000
+window: null
+held_out_spans: 1
+history_spans: null
+min_count: 2
+hash_buckets: {}
+negatives: 4
+negative_sampling: uniform
+keep_negatives: 1.0
+k: []
+exclude_seen: null
+test_negatives: 0
+text: []
+text_length: null
+reviews: 10
+text_encoder: null
+domain: auto
+target_domain: null
+seed: 0
+version: 1
+model: dadm
+task: ranking
+data: null
+validation: null
+test: null
+items: null
+users: null
+friends: null
+members: null
+member_events: null
+warm_start: null
+vectors: {}
+freeze_vectors: false
+epochs: 1
+patience: 3
+batch_size: null
+learning_rate: null
+training_seed: null
+strategy: auto
+precision: float32
+options:
+  embedding_dim: 4
+  filters: 2
+  state_dim: 4
+  days: 3
+  id_dropout: 0.1
+  regularization: 0.1
+  user_embedding: false
+  label_dropout: 0.15
+  user_dropout: 0.1
+  attention: linear
+  day_hours: 24
+  factors: both
+  gamma: 1.0
+  mixture: all
+  window: 3
+pipeline:
+  min_auc: 0.5
+  max_auc_drop: 0.01
+  min_ndcg: 0.0
+  max_ndcg_drop: 0.05
+  max_text_drop: 0.05
+  max_drift: 0.3
+  max_rate_change: 2.0
+  max_size_change: 4.0
+  may_drift: []
+  warm_start: false
+  afresh: false
+  cache: true
+  beam_args: []
+  kubeflow:
+    target: kubeflow
+    image: null
+    root: null
+    volume: tfattnrec
+    mount: null
+    cpu: null
+    memory: null
+    trainer_cpu: null
+    trainer_memory: null
+    gpus: 0
+    gpu_type: null
+    retries: 0
+    metadata: sqlite
+    secrets: {}

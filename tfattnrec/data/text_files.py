@@ -1,0 +1,108 @@
+"""A text file's lines, and which of them is its header."""
+
+import codecs
+import io
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+import pyarrow as pa
+
+from tfattnrec.data.tables import folded, reading
+from tfattnrec.errors import InputError
+
+MAX_LINE_BYTES = 2**24
+HEADER_SEARCH_ROWS, HEADER_WIDTH = 30, 100_000
+
+
+class TextFile(NamedTuple):
+    path: Path
+    encoding: str
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        encoding = codecs.lookup(self.encoding).name.replace("utf-8", "utf-8-sig", 1)
+        with reading(self.name, self.encoding), pa.input_stream(self.name) as stream:
+            yield io.TextIOWrapper(io.BufferedReader(_ShortLines(stream)), encoding)
+
+    def opening(self) -> list[str]:
+        """The first lines, which are not all empty."""
+        with self.open() as text:
+            lines = [line[:HEADER_WIDTH] for line in itertools.islice(text, HEADER_SEARCH_ROWS)]
+            if "\0" in "".join(lines[:1]):  # As in UTF-16, which can pass for UTF-8.
+                raise UnicodeError
+        if not "".join(lines).strip():
+            raise InputError(f"{self.name} is empty.")
+        return lines
+
+
+class _ShortLines(io.RawIOBase):
+    """Stops at an endless line, which any parser would else hold in memory."""
+
+    def __init__(self, stream: pa.NativeFile) -> None:
+        self._stream, self._since_break = stream, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        has_break = b"\n" in data or b"\r" in data
+        self._since_break = 0 if has_break else self._since_break + len(data)
+        if self._since_break > MAX_LINE_BYTES:
+            raise OSError(f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes.")
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class Header(NamedTuple):
+    row: int
+    """From 1. It is 0 if the file has none."""
+    widest_row: int
+    """The first that has a cell for each column."""
+    separator: str
+    columns: list[str]
+    hint: str = ""
+
+
+def find_header(
+    file: TextFile,
+    wanted: Iterable[str],
+    names: Sequence[str],
+    separators: Sequence[str],
+    split: Callable[[str, str], list[str]],
+) -> Header:
+    """The row and separator that give the most wanted columns, and then the most columns.
+
+    If no row has any, the file is taken to have no header, and the columns have the given `names`.
+    """
+    known, lines = set(map(folded, wanted)), file.opening()
+    with reading(file.name):
+        readings = [
+            Header(row, row, separator, [cell.strip() for cell in split(line, separator)])
+            for row, line in enumerate(lines, start=1)
+            for separator in separators
+        ]
+
+    def found(header: Header) -> int:
+        return len(known & set(map(folded, header.columns)))
+
+    best = max(readings, key=lambda header: (found(header), len(header.columns)))
+    if found(best):
+        return best
+    if not names:
+        return best._replace(hint=" If it has no header row, name its columns with --header.")
+    first = next(row for row, line in enumerate(lines, start=1) if line.strip())
+    ways = [header for header in readings if header.row == first]
+    for header in (each for each in ways if len(each.columns) == len(names)):
+        return header._replace(row=first - 1, columns=list(names))
+    raise InputError(
+        f"{file.name} has no header that we know, and its row {first} has "
+        f"{max(len(each.columns) for each in ways)} cells, but --header names {len(names)} columns."
+    )
