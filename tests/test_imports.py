@@ -1,4 +1,6 @@
 import os
+import subprocess
+from pathlib import Path
 
 
 def clean_environment():
@@ -39,3 +41,18 @@ def test_a_missing_extra_is_named(python):
     result = python("-c", code)
     assert result.returncode == 2
     assert 'pip install ".[tfx]"' in result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13"])
+def test_the_plain_install_resolves_on_each_python(version):
+    """It asks the package index, as an install would."""
+    repository = Path(__file__).parents[1]
+    if not (uv := repository / ".tools/uv/bin/uv").exists():
+        pytest.skip("uv is not installed. Run `make tools`.")
+    command = [uv, "pip", "compile", "setup.py", "--python-version", version, "--only-binary=:all:"]
+    result = subprocess.run(
+        [*command, "--no-binary=tfattnrec"], cwd=repository, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert "tensorflow==" in result.stdout

@@ -108,6 +108,7 @@ class FileConfig(Settings):
     encoding: str = "utf-8"
     header: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
     date_order: Literal["auto", "day-first", "month-first"] = "auto"
+    time_format: Literal["auto", "seconds", "spreadsheet"] = "auto"
 
     @field_validator("encoding")
     @classmethod

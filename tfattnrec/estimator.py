@@ -116,7 +116,7 @@ class Estimator:
         A row's history is its user's strictly earlier events, among `rows` and in `history`.
         A row without a label has no known outcome, so it joins no other row's history.
         `user`, `session`, `item`, `time`, `label` and `slot` name columns that differ from
-        training's, and `encoding`, `header` and `date_order` describe these files.
+        training's, and keys such as `encoding` and `header` describe these files.
         A text model reads no history, and adds a post's labels as `predicted`.
         For a model of groups, a column `members` may list a row's people in place of a group's id.
         """

@@ -4,7 +4,7 @@ import math
 import numbers
 import re
 import unicodedata
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -181,9 +181,16 @@ def microseconds_per_unit(times: Any) -> np.ndarray:
     return np.select([size < 1, size < 1e3, size < 1e6], [1e6, 1e3, 1], 1e-3)
 
 
-def from_compact_dates(numbers: np.ndarray) -> np.ndarray:
-    """Unix seconds for numbers like 20240301 and 20240301120000, and NaN for any other."""
+DateNumbers = Literal["compact", "spreadsheet"]
+"""Noon on 1 March 2024 is 20240301120000, or 45352.5. The day alone is 20240301, or 45352."""
+
+
+def from_date_numbers(numbers: Any, style: DateNumbers) -> np.ndarray:
+    """Unix seconds, and NaN for a number that is no such date from 1950 to 2099."""
     numbers = np.nan_to_num(np.asarray(numbers, float))
+    if style == "spreadsheet":
+        fits = (numbers >= 18_264) & (numbers < 73_051)
+        return np.where(fits, np.round((numbers - 25_569) * 86_400), np.nan)
     numbers = np.where(numbers < 1e8, numbers * 1e6, numbers)
     fits = (numbers >= 1950e10) & (numbers < 2100e10) & (numbers % 1 == 0)
     digits = np.where(fits, numbers, 0).astype(np.int64)

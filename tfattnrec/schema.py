@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from tfattnrec.config import Kind, NegativeSampling
-from tfattnrec.protocol import MAX_HISTORY, SEPARATOR, input_name
+from tfattnrec.protocol import MAX_HISTORY, SEPARATOR, DateNumbers, input_name
 
 PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
 """Every embedding table and catalogue starts with a row for padding and one for unknown ids."""
@@ -113,8 +113,8 @@ class Clock(Frozen):
     """Microseconds in one step of a counter. Unix times need none, as each shows its own."""
     day_first: bool | None = None
     """Whether 03/04/2024 is in April, if other dates in the column settle that."""
-    compact: bool = False
-    """Its numbers are dates, such as 20240301 or 20240301120000."""
+    dates: DateNumbers | None = None
+    """How its numbers stand for dates, if they do."""
 
 
 class Columns(Frozen):

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tfattnrec as ta
+from tfattnrec.data import cells
 from tfattnrec.data.records import to_example
 from tfattnrec.testing import synthetic_log
 from tfattnrec.testing.checks import assert_same
@@ -131,6 +132,11 @@ FORMS = {
         lambda log: csv(log.assign(battery=log["battery"].astype(str).str.translate(FULL_WIDTH))),
     ),
     "compact dates": text("log.csv", lambda log: csv(dates(log, "%Y%m%d%H%M%S"))),
+    "a spreadsheet's dates": text(
+        "log.csv",
+        lambda log: csv(log.assign(timestamp=25_569 + log["timestamp"] / 86_400)),
+        time_format="spreadsheet",
+    ),
     "months first": text("log.csv", lambda log: csv(dates(log, "%m/%d/%Y %I:%M:%S %p"))),
     "another zone": text(
         "log.csv", lambda log: csv(dates(log, "%d %B %Y %H:%M:%S %z", "Asia/Kolkata"))
@@ -200,6 +206,18 @@ def test_an_ambiguous_date_names_the_option_that_settles_it():
         ta.Events(log.replace("01/02/2024", "13/02/2024"), date_order="month-first")
 
 
+@pytest.mark.parametrize(
+    "number", ["-1,234,567.5", "-1.234.567,5", "\u22121\xa0234\xa0567,5", "-1'234'567.5"]
+)
+def test_thousands_are_read_where_there_is_no_doubt(number):
+    assert cells.read_numbers(pd.Series([number, "12"])).tolist() == [-1234567.5, 12]
+
+
+def test_values_that_look_like_one_are_pointed_out(clean, caplog):
+    ta.Events(clean.assign(device=["café", "cafe\u0301", "desk"] * 100), features="device").split()
+    assert r"several: 'cafe\u0301', 'caf\xe9'" in caplog.text
+
+
 def test_a_float32_rating_meets_its_threshold():
     log = pd.DataFrame({"item_id": 1, "rating": np.float32([3.3, 1] * 30)})
     assert ta.inspect(log, label="rating>=3.3")["click_rate"] == 0.5
@@ -228,10 +246,18 @@ HEAD = "user_id,item_id,timestamp,price\n"
         ("a.jsonl", '{"item_id": 1}\n{"id": 2}', {}, "row 2, column 'item_id': the cell is empty"),
         ("a.jsonl", '{"item_id": 1}\n{"item_id": 1.2e18}', {}, "row 2.*lost digits"),
         ("a.jsonl", '{"item_id": "a"}\n{"item_id": ["b"]}', {}, "row 2.*not a list"),
+        (
+            "a.csv",
+            HEAD + "u,1,45352.5,2\n",
+            {},
+            "--time-format spreadsheet or --time-format seconds",
+        ),
+        ("a.csv", HEAD + "u,1,5,2\n" * 9999 + "u,1\0 2,5,2\n", {}, "NUL"),
         ("a.jsonl", "\n", {}, "is empty"),
         ("a.dat", "1::2::3::4\n1::2::3\n", {}, "row 2: it has 3 cells, but there are 4 columns"),
         ("a.tfrecord", "item_id\n1\n2\n3\n4\n5\n", {}, "holds no TFRecords"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_what_cannot_be_read_names_its_cause(tmp_path, name, content, settings, message):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -4,6 +4,7 @@ import errno
 import pickle
 import tempfile
 import threading
+import tracemalloc
 from importlib import import_module
 
 import numpy as np
@@ -228,3 +229,30 @@ def test_a_text_file_that_turns_untidy_late_loses_no_row(shrink, tmp_path, untid
     rows = pd.concat(table.batches())
     assert rows.index.tolist() == [*range(4, 14), *range(15, 6007)]
     assert rows["note"].iloc[-2] == {'1, "a"': "a", "1": ""}.get(untidy, "a\nb")
+
+
+def test_ten_times_the_rows_take_about_the_same_memory(tmp_path, monkeypatch):
+    for module, name in (
+        (spill, "BLOCK_EVENTS"),
+        (tables, "BATCH_ROWS"),
+        (buckets, "BUCKET_EVENTS"),
+    ):
+        monkeypatch.setattr(module, name, 10_000)
+    monkeypatch.setattr(chunk_store, "PIECE_EVENTS", 2000)
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 1)
+
+    def peak(rows):
+        user, item, time, label = (
+            np.random.default_rng(0).integers([500, 50, 1000, 2], size=(rows, 4)).T
+        )
+        log = pd.DataFrame({"user_id": user, "item_id": item, "timestamp": time, "label": label})
+        log.to_parquet(tmp_path / "log.parquet", row_group_size=10_000)
+        tracemalloc.start()
+        try:
+            train, _, _ = ta.Events(tmp_path / "log.parquet", history_length=5).split()
+            assert sum(len(labels) for _, labels in train.batches(2000, shuffle=True)) > 0.75 * rows
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(400_000) < 1.5 * peak(40_000)

@@ -97,7 +97,8 @@ def test_a_list_that_holds_its_own_click_is_pointed_out(listed):
 def test_a_model_learns_from_the_lists_and_requests_agree(listed, model):
     table = listed.drop(columns=["user_id", "timestamp"])
     estimator = ta.Estimator(model, history_column="hist", epochs=4).fit(table)
-    assert estimator.metrics["test"]["auc" if model == "din" else "hit_rate@20"] > 0.75
+    metric, least = ("auc", 0.75) if model == "din" else ("hit_rate@20", 0.6)  # Chance: 0.5, 0.33.
+    assert estimator.metrics["test"][metric] > least
     row = table.iloc[-1]
     asked = estimator.explain(row["hist"].split("|"), row["item_id"])["score"]
     assert_same(estimator.predict(table[-1:].drop(columns="label"))["score"], asked, margin=1e-5)

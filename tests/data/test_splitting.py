@@ -24,7 +24,7 @@ def test_the_split_is_by_global_time_not_per_user():
 
 def test_the_shares_are_80_10_10_and_ties_stay_together(log):
     assert [len(part) for part in ta.Events(log).split()] == [5760, 720, 720]
-    parts = ta.Events(log.assign(timestamp=log["timestamp"] // 40_000)).split()
+    parts = ta.Events(log.assign(timestamp=log["timestamp"] // 40_000 - 40_000)).split()
     train, validation, test = (column(part, "time") for part in parts)
     assert train.max() < validation.min() <= validation.max() < test.min()
 

@@ -6,6 +6,7 @@ import typing
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 from tensorflow import keras
 
@@ -105,7 +106,7 @@ def new(model, schema, **options):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=ta.models.unique_name)
-def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model):
+def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model, tmp_path):
     schema, inputs, labels = batch_for(model.task_name, model if model.needs else None)
     default = new(model, schema)(inputs)
     for options in variants(model):
@@ -114,6 +115,7 @@ def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model):
         assert not np.allclose(scores, default, rtol=0, atol=1e-6), options
         assert_same(variant(inputs | {"candidates": inputs["candidates"][:, 1:]}), scores[:, 1:])
         assert all(weights.shape[:2] == scores.shape for weights in attention.values()), options
+        tf.train.Checkpoint(model=variant).write(tmp_path / "weights")
         assert_every_gradient(variant, inputs, labels)
 
 

@@ -1,5 +1,6 @@
 """A week in production. Each test goes on from where the one before it left the root."""
 
+import json
 import shutil
 import signal
 import subprocess
@@ -60,7 +61,7 @@ def served(folder):
 
 @pytest.fixture(scope="module")
 def first(run, folder, config, days, write_days):
-    """The first try is killed as it starts to train."""
+    """The first try is killed after an epoch, which is then marked."""
     write_days(folder / "days", days[:8])
     stranger = days[3][:6].assign(user_id="stranger", item_id="gone", category="c0", label=1)
     short_visit = pd.concat([days[3], stranger])
@@ -71,6 +72,12 @@ def first(run, folder, config, days, write_days):
         assert any(line.startswith(b"Epoch 1") for line in process.stderr)
         process.kill()
     assert process.returncode == -signal.SIGKILL
+    (checkpoint,) = (folder / "root").rglob("checkpoint-*.npz")
+    with np.load(checkpoint) as stored:
+        notes = json.loads(stored["notes"].item())
+        notes["epochs"][0]["marked"] = 1
+        arrays = {**stored, "notes": json.dumps(notes)}
+    np.savez(checkpoint, **arrays)
     return run()
 
 
@@ -85,7 +92,8 @@ def second(first, run, arrive, ninth_day):
     return run()
 
 
-def test_a_killed_run_resumes_at_the_step_that_it_was_in(first):
+def test_a_killed_run_resumes_at_the_step_and_the_epoch_that_it_was_in(first):
+    assert first.metrics["training"]["epochs"][0]["marked"] == 1
     assert set(BEFORE_TRAINING) <= set(first.cached)
     assert "Trainer" not in first.cached
     assert first.pushed.name == "1"

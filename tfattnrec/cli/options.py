@@ -23,6 +23,11 @@ FILE_OPTIONS = [
         type=click.Choice(["day-first", "month-first"]),
         help="For dates like 03/04/2024.  [default: as the column shows]",
     ),
+    click.option(
+        "--time-format",
+        type=click.Choice(["seconds", "spreadsheet"]),
+        help="Whether times like 45352.5 count seconds, or days as a spreadsheet does.",
+    ),
 ]
 
 _OPTIONS = [

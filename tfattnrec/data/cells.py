@@ -42,6 +42,12 @@ MAX_CELL = 1_000_000
 _ROUNDED_ID = r"\d(?:[.,]\d+)?[eE]\+\d\d"
 _MAY_CHANGE_AS_ID = r"^[^!-~]|[^!-~]$|\.0$"
 # 1,234 is left out: its comma may as well group thousands.
+_GROUPED = {
+    r"[+-]?\d{1,3}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,})": ",",
+    r"[+-]?\d{1,3}(?:\.\d{3})+,(?:\d{1,2}|\d{4,})": r"\.",
+    r"[+-]?\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?": "[ ']",
+}
+"""Numbers that can be read in only one way, each with its mark between thousands."""
 _GROUPED_BY_POINT = r"[+-]?[1-9]\d{0,2}\.\d{3}"
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d{1,2}|\d{4,})$|^([+-]?0),(\d{3})$"
 
@@ -146,6 +152,8 @@ def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     codes, text = distinct_text(column)
     numbers = pd.to_numeric(text, errors="coerce").astype(float)
     odd = text[numbers.isna()].str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
+    for pattern, mark in _GROUPED.items():
+        odd = odd.mask(odd.str.fullmatch(pattern), odd.str.replace(mark, "", regex=True))
     with_points = odd.str.replace(_DECIMAL_COMMA, r"\1\3.\2\4", regex=True)
     if (with_points != odd).any():  # Beside decimal commas, the point of 1.234 groups thousands.
         numbers[text.str.fullmatch(_GROUPED_BY_POINT)] = np.nan

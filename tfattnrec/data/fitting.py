@@ -1,5 +1,6 @@
 """Fitting a schema to statistics of the training part, from pandas or from TFX Transform."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import pandas as pd
 from tfattnrec.backend import tf
 from tfattnrec.config import DataConfig
 from tfattnrec.data.encoding import Lookup
+from tfattnrec.data.feature_types import MAX_UNTYPED_CATEGORIES
 from tfattnrec.data.links import before
 from tfattnrec.data.listed import ids_in
 from tfattnrec.data.log import from_column, text_columns
@@ -29,6 +31,8 @@ from tfattnrec.schema import (
     Schema,
     Table,
 )
+
+log = logging.getLogger(__name__)
 
 Moments = tuple[np.ndarray, np.ndarray]
 """The mean and the variance of each component, over the values that are present."""
@@ -89,6 +93,7 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
     }
     catalogues["member"] = _counted_by_groups(survey, catalogues["user"])
     features, tables = [], {}
+    ids = [next((f for f in survey.features if f.scope == scope), None) for scope in catalogues]
     for feature in survey.features:
         # A user's or an item's feature occurs as often as its owner does.
         owners = catalogues.get(feature.scope)
@@ -100,6 +105,8 @@ def fit_schema(survey: Survey, statistics: Statistics, config: DataConfig) -> Sc
                 if owners
                 else statistics.counts[feature.key]
             )
+            if feature.kind == "categorical" and not feature.role and feature not in ids:
+                _point_out_spellings(feature, counts.index.unique())
             if feature.scope == "item" and LISTED in statistics.counts:
                 counts = _with_listed(counts, survey.items, statistics, config.min_count)
             tables[feature.key] = _table(feature, counts, config.min_count, buckets.get(feature))
@@ -156,6 +163,18 @@ def _counted(catalogue: Catalogue, statistics: Statistics, key: str) -> Catalogu
 
     totals = (statistics.counts[key], statistics.clicks[key], statistics.grades[key])
     return catalogue.model_copy(update=dict(zip(TOTALS, map(per_id, totals), strict=True)))
+
+
+def _point_out_spellings(feature: Feature, values: pd.Index) -> None:
+    """An export cannot fold them, and in a code the case may matter. So they stay apart."""
+    if len(values) <= MAX_UNTYPED_CATEGORIES:
+        plain = pd.Index(values, object).str.normalize("NFKC").str.casefold().str.rstrip(".")
+        for repeated in plain[plain.duplicated()][:1]:
+            log.warning(
+                "Column %r has values that look like one, and are taken for several: %s.",
+                feature.column,
+                ", ".join(map(ascii, sorted(values[plain == repeated]))),
+            )
 
 
 def _with_listed(

@@ -26,7 +26,7 @@ class LinkTable:
     other: str
     time: str | None
     """The log's time column, if this table has it too. A link is then unknown until that time."""
-    date_order: str
+    config: DataConfig
 
     @classmethod
     def of_friends(
@@ -66,7 +66,7 @@ class LinkTable:
                 f"row. Name another with --{key}. Its columns are: {', '.join(table.columns)}."
             )
         time = table.find(str(columns.time)) if columns.has_clock else None
-        return cls(tables, owner, table.require(other), time, config.date_order)
+        return cls(tables, owner, table.require(other), time, config)
 
     @property
     def name(self) -> str:
@@ -75,7 +75,7 @@ class LinkTable:
     def read(self) -> pd.DataFrame:
         """The ids `owner` and `other`, and the `time` in seconds."""
         batches = []
-        clock = clock_of(self.tables, self.time, self.date_order) if self.time else Clock()
+        clock = clock_of(self.tables, self.time, self.config) if self.time else Clock()
         for table in self.tables:
             for batch in table.only(filter(None, (self.owner, self.other, self.time))):
                 with cells.cells_of(table.name):

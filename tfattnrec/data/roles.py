@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfattnrec.config import AUTO, DataConfig, FeatureConfig
+from tfattnrec.config import AUTO, DataConfig, FeatureConfig, FileConfig
 from tfattnrec.data import cells
 from tfattnrec.data.components import Components
 from tfattnrec.data.feature_types import Declared, with_types
@@ -50,7 +50,7 @@ def find_columns(
     positional = str(config.time).lower().rpartition(":")[2] == "position"
     user, session = find("user", config.user), find("session", config.session)
     by_session = positional or (config.session != AUTO and config.user == AUTO)
-    label = None
+    label, as_counter = None, FileConfig(time_format="seconds")
     if config.label in (AUTO, None) or table.find(str(config.label)):
         column = find("label", config.label)
         label = Label(column=column) if column else None
@@ -62,7 +62,7 @@ def find_columns(
         item=item,
         time=time,
         label=label,
-        clock=clock_of(log, time, config.date_order) if time else Clock(),
+        clock=clock_of(log, time, as_counter if positional else config) if time else Clock(),
         positional=positional,
         slot=config.slot and table.require(config.slot),
         weight=config.weight and table.require(config.weight),
@@ -83,10 +83,10 @@ def find_columns(
     return columns
 
 
-def clock_of(tables: Sequence[Table], time: str, date_order: str) -> Clock:
+def clock_of(tables: Sequence[Table], time: str, config: FileConfig) -> Clock:
     with cells.cells_of(tables[0].name):
         return find_clock(
-            (batch[t.require(time)] for t in tables for batch in t.only([time])), date_order
+            (batch[t.require(time)] for t in tables for batch in t.only([time])), config
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tfattnrec.config import DataConfig
+from tfattnrec.config import DataConfig, FileConfig
 from tfattnrec.data.catalogues import CatalogueBuilder, extended
 from tfattnrec.data.cells import UNLABELLED, cells_of, parse_label, read_feature, read_ids, refuse
 from tfattnrec.data.chunks import make_chunks, sort_events
@@ -59,7 +59,7 @@ def read_rows(
     if columns.label and (labels_required or "label" in names):
         for table in tables:
             table.require(columns.label.column)
-    columns = _with_own_clock(columns, [*tables, *past_tables], given_as.date_order)
+    columns = _with_own_clock(columns, [*tables, *past_tables], given_as)
 
     given = [(table, batch) for table in tables for batch in table.batches()]
     as_given = pd.concat([batch for _, batch in given] or [pd.DataFrame()], ignore_index=True)
@@ -154,13 +154,13 @@ def _renamed(columns: Columns, checked: DataConfig, names: Collection[str]) -> C
     return columns.model_copy(update={**changes, "label": label})
 
 
-def _with_own_clock(columns: Columns, tables: Sequence[Table], date_order: str) -> Columns:
+def _with_own_clock(columns: Columns, tables: Sequence[Table], config: FileConfig) -> Columns:
     """The files may write dates in their own way. Where they do not say, training's order holds."""
     if columns.time and columns.clock.unit is None:
         timed = [table for table in tables if table.find(columns.time)]
-        clock = clock_of(timed, columns.time, date_order) if timed else Clock()
+        clock = clock_of(timed, columns.time, config) if timed else Clock()
         order = columns.clock.day_first if clock.day_first is None else clock.day_first
-        return columns.model_copy(update={"clock": Clock(day_first=order, compact=clock.compact)})
+        return columns.model_copy(update={"clock": Clock(day_first=order, dates=clock.dates)})
     return columns
 
 

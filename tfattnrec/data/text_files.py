@@ -29,30 +29,34 @@ class TextFile(NamedTuple):
     def open(self) -> Iterator[TextIO]:
         encoding = codecs.lookup(self.encoding).name.replace("utf-8", "utf-8-sig", 1)
         with reading(self.name, self.encoding), pa.input_stream(self.name) as stream:
-            yield io.TextIOWrapper(io.BufferedReader(_ShortLines(stream)), encoding)
+            checked = _Checked(stream, has_nuls=encoding.startswith(("utf-16", "utf-32")))
+            yield io.TextIOWrapper(io.BufferedReader(checked), encoding)
 
     def opening(self) -> list[str]:
         """The first lines, which are not all empty."""
         with self.open() as text:
             lines = [line[:HEADER_WIDTH] for line in itertools.islice(text, HEADER_SEARCH_ROWS)]
-            if "\0" in "".join(lines[:1]):  # As in UTF-16, which can pass for UTF-8.
-                raise UnicodeError
         if not "".join(lines).strip():
             raise InputError(f"{self.name} is empty.")
         return lines
 
 
-class _ShortLines(io.RawIOBase):
-    """Stops at an endless line, which any parser would else hold in memory."""
+class _Checked(io.RawIOBase):
+    """Stops at an endless line, which would fill the memory, and at a NUL, where pandas cuts."""
 
-    def __init__(self, stream: pa.NativeFile) -> None:
-        self._stream, self._since_break = stream, 0
+    def __init__(self, stream: pa.NativeFile, has_nuls: bool) -> None:
+        self._stream, self._has_nuls, self._since_break = stream, has_nuls, 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         data = self._stream.read(len(buffer))
+        if b"\0" in data and not self._has_nuls:
+            raise OSError(
+                "it has NUL bytes, which text has not. If it is UTF-16, give --encoding utf-16. "
+                "Else save it as CSV or Parquet."
+            )
         has_break = b"\n" in data or b"\r" in data
         self._since_break = 0 if has_break else self._since_break + len(data)
         if self._since_break > MAX_LINE_BYTES:

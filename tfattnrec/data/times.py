@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from tfattnrec.config import AUTO
+from tfattnrec.config import AUTO, FileConfig
 from tfattnrec.data.cells import CellError, distinct_text, refuse, to_numbers
-from tfattnrec.protocol import from_compact_dates, microseconds_per_unit
+from tfattnrec.protocol import DateNumbers, from_date_numbers, microseconds_per_unit
 from tfattnrec.schema import Clock
 
 SECOND = 1_000_000
@@ -26,16 +27,19 @@ _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?Z?"
 _YEAR_1973, _YEAR_2200 = 1e8 * SECOND, 7.3e9 * SECOND
 
 
-def find_clock(batches: Iterable[pd.Series], date_order: str = AUTO) -> Clock:
+def find_clock(batches: Iterable[pd.Series], config: FileConfig) -> Clock:
     """What no single cell can tell, from all batches of a time column."""
     largest, is_counter, day_first = 0.0, False, set()
-    compact: set[bool] = set()
+    styles: list[DateNumbers] = list(get_args(DateNumbers))
+    first_numbers = None
     for column in batches:
         if _is_numeric(column):
             numbers = np.abs(to_numbers(column)[0])
             numbers = numbers[np.isfinite(numbers)]
-            if False not in compact:
-                compact.add(bool(np.isfinite(from_compact_dates(numbers)).all()))
+            styles = [
+                each for each in styles if np.isfinite(from_date_numbers(numbers, each)).all()
+            ]
+            first_numbers = column if first_numbers is None else first_numbers
             times = numbers * microseconds_per_unit(numbers)
             largest = numbers.max(initial=largest)
             is_counter |= bool(((times < _YEAR_1973) | (times > _YEAR_2200)).any())
@@ -44,13 +48,25 @@ def find_clock(batches: Iterable[pd.Series], date_order: str = AUTO) -> Clock:
             day_first |= {
                 order for order, part in ((True, first), (False, second)) if any(part > 12)
             }
-    day_first = day_first if date_order == AUTO else {date_order == "day-first"}
-    is_compact = compact == {True}
+    day_first = day_first if config.date_order == AUTO else {config.date_order == "day-first"}
+    dates = None if first_numbers is None else _style(styles, first_numbers, config.time_format)
     return Clock(
-        compact=is_compact,
-        unit=float(microseconds_per_unit(largest)) if is_counter and not is_compact else None,
+        dates=dates,
+        unit=float(microseconds_per_unit(largest)) if is_counter and not dates else None,
         day_first=day_first.pop() if len(day_first) == 1 else None,
     )
+
+
+def _style(fitting: list[DateNumbers], column: pd.Series, time_format: str) -> DateNumbers | None:
+    if time_format != AUTO:
+        return "spreadsheet" if time_format == "spreadsheet" else None
+    if "spreadsheet" in fitting:
+        problem = (
+            "such numbers may be a spreadsheet's dates. Say what they are with --time-format "
+            "spreadsheet or --time-format seconds"
+        )
+        raise CellError(column, 0, problem)
+    return next(iter(fitting), None)
 
 
 def read_times(column: pd.Series, clock: Clock) -> np.ndarray:
@@ -64,8 +80,8 @@ def read_times(column: pd.Series, clock: Clock) -> np.ndarray:
         times = _iso_times(column)
         return _from_text(column, clock.day_first) if times is None else times
     numbers, _ = to_numbers(column)
-    if clock.compact:
-        numbers, clock = from_compact_dates(numbers), Clock(unit=SECOND)
+    if clock.dates:
+        numbers, clock = from_date_numbers(numbers, clock.dates), Clock(unit=SECOND)
     times = numbers * (clock.unit or microseconds_per_unit(numbers))
     refuse(column, ~(np.abs(times) < 1e18), _PROBLEM)
     return np.round(times).astype(np.int64)

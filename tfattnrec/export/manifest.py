@@ -103,7 +103,7 @@ def _columns(schema: Schema) -> dict[str, Any]:
         "member": columns.member,
         "time": columns.time,
         "time_unit_seconds": columns.clock.unit and columns.clock.unit / 1e6,
-        "compact_dates": columns.clock.compact,
+        "date_numbers": columns.clock.dates,
         "label": label and label.column,
         "label_rule": derived,
         "weight": columns.weight,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.protocol import ABOVE, MEMBERS, as_id, from_compact_dates
+from tfattnrec.protocol import ABOVE, MEMBERS, as_id, from_date_numbers
 from tfattnrec.serving.requests import as_mapping, is_missing
 
 Parts = dict[str, Any]
@@ -136,12 +136,16 @@ class Frames:
 
     def _in_seconds(self, times: Any) -> Any:
         """A log's times may be dates like 20240301, or count steps whose size shows no unit."""
-        unit = self._columns["time_unit_seconds"]
-        if not (unit or self._columns["compact_dates"]) or not pd.api.types.is_list_like(times):
+        unit, style = self._columns["time_unit_seconds"], self._columns["date_numbers"]
+        if not (unit or style) or not pd.api.types.is_list_like(times):
             return times
 
         def seconds(time: Any) -> Any:
-            return time * unit if unit else np.nan_to_num(from_compact_dates(time), nan=time).item()
+            return (
+                time * unit
+                if unit
+                else np.nan_to_num(from_date_numbers(time, style), nan=time).item()
+            )
 
         return [seconds(time) if isinstance(time, numbers.Real) else time for time in times]
 

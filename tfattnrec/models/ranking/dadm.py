@@ -151,10 +151,10 @@ class _Mixture(keras.layers.Layer):
             _per_day(options.days, 1, kernel_initializer="zeros", dtype="float32") for _ in range(2)
         )
         attends = options.attention != "none" and options.mixture == "all"
-        self._factors = {"speciality": 1.0, "timeliness": options.gamma} if attends else {}
-        self._factors.pop(
-            {"speciality": "timeliness", "timeliness": "speciality"}.get(options.factors, ""), None
-        )
+        factors = {"speciality": 1.0, "timeliness": options.gamma} if attends else {}
+        self._factors = {
+            name: x for name, x in factors.items() if options.factors in ("both", name)
+        }
 
     def call(
         self,
