@@ -2,6 +2,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 
 def clean_environment():
     return {key: value for key, value in os.environ.items() if key != "TF_USE_LEGACY_KERAS"}
