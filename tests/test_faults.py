@@ -64,11 +64,13 @@ def test_a_stopped_training_ends_as_one_that_was_not_stopped(log, tmp_path, kill
     assert fit().metrics == whole.metrics
     assert trained == []
 
-    for other in ({"rows": 1100}, {"learning_rate": 0.1}):
+    (tmp_path / "checkpoint-mine.npz").touch()
+    for other in ({"epochs": 2}, {"rows": 1100}, {"learning_rate": 0.1}):
         trained = kill_after(1)
         with pytest.raises(Killed):
             fit(**other)
         assert trained == [1]
+    (tmp_path / "checkpoint-mine.npz").unlink()
     (only,) = tmp_path.iterdir()
     only.write_bytes(only.read_bytes()[:-100])
     trained = kill_after(1)

@@ -52,9 +52,15 @@ def test_the_plain_install_resolves_on_each_python(version):
     repository = Path(__file__).parents[1]
     if not (uv := repository / ".tools/uv/bin/uv").exists():
         pytest.skip("uv is not installed. Run `make tools`.")
-    command = [uv, "pip", "compile", "setup.py", "--python-version", version, "--only-binary=:all:"]
-    result = subprocess.run(
-        [*command, "--no-binary=tfattnrec"], cwd=repository, capture_output=True, text=True
-    )
+    command = [
+        uv,
+        "pip",
+        "compile",
+        "setup.py",
+        "--python-version",
+        version,
+        "--no-python-downloads",
+    ]
+    result = subprocess.run(command, cwd=repository, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "tensorflow==" in result.stdout

@@ -20,6 +20,7 @@ def with_outcomes(log):
         finished=log["label"] & (chance < 0.6),
         liked=log["label"] & (chance < 0.1),
         event_id=log.index,
+        nested=[{"a": 1}, [[1], [1, 2]]] * (len(log) // 2),
     )
 
 

@@ -17,7 +17,7 @@ from tfattnrec.folders import staging
 log = logging.getLogger(__name__)
 
 VERSION = 1
-_PREFIX = "checkpoint-"
+_PREFIX, _KEY_LENGTH = "checkpoint-", 32
 
 
 def key_of(texts: Iterable[str], weights: Iterable[np.ndarray]) -> str:
@@ -25,7 +25,7 @@ def key_of(texts: Iterable[str], weights: Iterable[np.ndarray]) -> str:
     digest = hashlib.sha256(json.dumps([VERSION, *texts]).encode())
     for each in weights:
         digest.update(each.tobytes())
-    return digest.hexdigest()[:32]
+    return digest.hexdigest()[:_KEY_LENGTH]
 
 
 class Course(keras.callbacks.Callback):
@@ -35,9 +35,10 @@ class Course(keras.callbacks.Callback):
         epochs: The logs of each, with those from before an interruption.
     """
 
-    def __init__(self, average: AverageWeights, best: KeepBest) -> None:
+    def __init__(self, average: AverageWeights, best: KeepBest, most: int) -> None:
+        """`most` is the limit on epochs."""
         super().__init__()
-        self._average, self._best = average, best
+        self._average, self._best, self._most = average, best, most
         self._path: Path | None = None
         self._stored: dict[str, list[np.ndarray]] = {}
         self.epochs: list[dict[str, float]] = []
@@ -46,7 +47,7 @@ class Course(keras.callbacks.Callback):
     def keep_in(self, folder: Path, key: str, stage: int) -> None:
         """Write there from now on, and take up what is there."""
         folder.mkdir(parents=True, exist_ok=True)
-        for other in folder.glob(f"{_PREFIX}*.npz"):
+        for other in folder.glob(f"{_PREFIX}{'[0-9a-f]' * _KEY_LENGTH}-[0-9].npz"):
             if not other.name.startswith(_PREFIX + key):
                 other.unlink(missing_ok=True)
         self._path = folder / f"{_PREFIX}{key}-{stage}.npz"
@@ -55,6 +56,8 @@ class Course(keras.callbacks.Callback):
         try:
             with np.load(self._path) as file:  # It holds arrays alone, and refuses pickles.
                 notes = json.loads(file["notes"].item())
+                if len(notes["epochs"]) > self._most:
+                    return
                 sizes = notes["sizes"].items()
                 self._stored = {n: [file[f"{n}-{i}"] for i in range(size)] for n, size in sizes}
             self.epochs, self._has_stopped = notes["epochs"], notes["has_stopped"]
@@ -63,9 +66,10 @@ class Course(keras.callbacks.Callback):
         else:
             log.info("Going on after epoch %d, from %s.", len(self.epochs), folder)
 
-    def epochs_left(self, most: int) -> int:
+    @property
+    def epochs_left(self) -> int:
         """0 if the stored training had stopped by itself."""
-        return 0 if self._has_stopped else most - len(self.epochs)
+        return 0 if self._has_stopped else self._most - len(self.epochs)
 
     def on_train_begin(self, logs: Any = None) -> None:
         if not self._stored:

@@ -107,7 +107,7 @@ class FileConfig(Settings):
 
     encoding: str = "utf-8"
     header: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
-    date_order: Literal["auto", "day-first", "month-first"] = "auto"
+    date_order: Literal["auto", "day-first", "month-first", "year-first"] = "auto"
     time_format: Literal["auto", "seconds", "spreadsheet"] = "auto"
 
     @field_validator("encoding")
@@ -117,7 +117,7 @@ class FileConfig(Settings):
             "".encode(encoding)
         except LookupError:
             raise ValueError("give the name of an encoding, such as cp1252 or utf-16") from None
-        return codecs.lookup(encoding).name
+        return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
 class DataConfig(FileConfig):

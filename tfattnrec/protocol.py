@@ -191,7 +191,9 @@ def from_date_numbers(numbers: Any, style: DateNumbers) -> np.ndarray:
     if style == "spreadsheet":
         fits = (numbers >= 18_264) & (numbers < 73_051)
         return np.where(fits, np.round((numbers - 25_569) * 86_400), np.nan)
-    numbers = np.where(numbers < 1e8, numbers * 1e6, numbers)
+    numbers = numbers * np.select(
+        [numbers < 1e8, numbers < 1e10, numbers < 1e12], [1e6, 1e4, 1e2], 1
+    )
     fits = (numbers >= 1950e10) & (numbers < 2100e10) & (numbers % 1 == 0)
     digits = np.where(fits, numbers, 0).astype(np.int64)
     month, day, hour, minute, second = (digits // 100**place % 100 for place in range(4, -1, -1))

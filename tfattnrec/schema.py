@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from tfattnrec.config import Kind, NegativeSampling
-from tfattnrec.protocol import MAX_HISTORY, SEPARATOR, DateNumbers, input_name
+from tfattnrec.protocol import MAX_HISTORY, DateNumbers, input_name
 
 PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
 """Every embedding table and catalogue starts with a row for padding and one for unknown ids."""
@@ -73,7 +73,7 @@ class Feature(Frozen):
     """How many of a text are read."""
     hashtags: bool = True
     """Whether they stay in a text."""
-    separator: str = SEPARATOR
+    marks: str = ""
     padding: str | None = None
     """These two say how a listed history is written."""
 
@@ -113,6 +113,8 @@ class Clock(Frozen):
     """Microseconds in one step of a counter. Unix times need none, as each shows its own."""
     day_first: bool | None = None
     """Whether 03/04/2024 is in April, if other dates in the column settle that."""
+    year_first: bool = False
+    """Whether 03/04/05 is in 2003."""
     dates: DateNumbers | None = None
     """How its numbers stand for dates, if they do."""
 

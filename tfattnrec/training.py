@@ -174,7 +174,7 @@ def _fit_stage(
         model.compile(RowSparseAdam(config.learning_rate or model.learning_rate))
     judged, average = model.validation, AverageWeights()
     best = KeepBest(f"val_{judged.metric}", config.patience, judged.best)
-    course = Course(average, best)
+    course = Course(average, best, config.epochs)
     if kept_in:
         course.keep_in(*kept_in)
     done, batch_size = len(course.epochs), _batch_size(len(training), model.batch_size)
@@ -185,7 +185,7 @@ def _fit_stage(
             ),
             validation_data=validation.thinned(judged.samples).dataset(judged.batch_size),
             initial_epoch=done,
-            epochs=done + course.epochs_left(config.epochs),
+            epochs=done + course.epochs_left,
             callbacks=[average, best, course, _Progress(len(training), judged.metric)],
             verbose=0,
         )

@@ -137,6 +137,10 @@ FORMS = {
         lambda log: csv(log.assign(timestamp=25_569 + log["timestamp"] / 86_400)),
         time_format="spreadsheet",
     ),
+    "years first": text(
+        "log.csv", lambda log: csv(dates(log, "%y/%m/%d %H:%M:%S")), date_order="year-first"
+    ),
+    "a byte-order mark by name": text("log.csv", csv, encoding="utf-8-sig"),
     "months first": text("log.csv", lambda log: csv(dates(log, "%m/%d/%Y %I:%M:%S %p"))),
     "another zone": text(
         "log.csv", lambda log: csv(dates(log, "%d %B %Y %H:%M:%S %z", "Asia/Kolkata"))
@@ -196,7 +200,7 @@ def test_recboles_folder_and_types_are_taken(tmp_path):
 
 def test_an_ambiguous_date_names_the_option_that_settles_it():
     log = pd.DataFrame({"item_id": 1, "timestamp": ["01/02/2024", "02/03/2024", "03/01/2024"]})
-    with pytest.raises(ta.InputError, match="--date-order day-first or --date-order month-first"):
+    with pytest.raises(ta.InputError, match="--date-order day-first, month-first or year-first"):
         ta.Events(log)
     firsts = [
         ta.inspect(log, date_order=each)["first_time"] for each in ("day-first", "month-first")
@@ -211,6 +215,24 @@ def test_an_ambiguous_date_names_the_option_that_settles_it():
 )
 def test_thousands_are_read_where_there_is_no_doubt(number):
     assert cells.read_numbers(pd.Series([number, "12"])).tolist() == [-1234567.5, 12]
+
+
+def test_other_cells_settle_a_decimal_comma():
+    assert cells.read_numbers(pd.Series(["2,5", "1,531"])).tolist() == [2.5, 1.531]
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M"])
+def test_dates_written_as_numbers(clean, form, tmp_path):
+    assert ta.inspect(dates(clean, form))["first_time"].startswith("2023-11-14")
+    clean[:150].to_csv(tmp_path / "a.csv")
+    dates(clean[150:], "%Y%m%d").to_csv(tmp_path / "b.csv")
+    with pytest.raises(ta.InputError, match="some files have Unix times and others dates"):
+        ta.Events(tmp_path)
+
+
+def test_a_cell_that_reads_like_a_column_is_no_header(tmp_path):
+    (tmp_path / "log.csv").write_text("1,a\n2,label\n3,b\n" * 20)
+    assert ta.inspect(tmp_path / "log.csv", header="item_id,note")["rows"] == 60
 
 
 def test_values_that_look_like_one_are_pointed_out(clean, caplog):
@@ -253,6 +275,8 @@ HEAD = "user_id,item_id,timestamp,price\n"
             "--time-format spreadsheet or --time-format seconds",
         ),
         ("a.csv", HEAD + "u,1,5,2\n" * 9999 + "u,1\0 2,5,2\n", {}, "NUL"),
+        ("a.csv", HEAD + "u,1,23-11-14,2\n", {}, "or year-first"),
+        ("a.csv", HEAD + "é,1,5,2\n", {"encoding": "cp1252"}, "is UTF-8, and would be garbled"),
         ("a.jsonl", "\n", {}, "is empty"),
         ("a.dat", "1::2::3::4\n1::2::3\n", {}, "row 2: it has 3 cells, but there are 4 columns"),
         ("a.tfrecord", "item_id\n1\n2\n3\n4\n5\n", {}, "holds no TFRecords"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import tfattnrec as ta
+from tfattnrec.export.manifest import frames_for
 from tfattnrec.testing.checks import assert_same
 
 
@@ -45,6 +46,9 @@ def table_of(cells):
         ["3, 1, 99", "2", ""],
         ["3 1 99 0", "2 0 0 0", "0"],
         ["3^1^99", "2", ""],
+        ["{3,1,99}", "(2,)", "NULL"],
+        ["3;1;99", "[2|0]", "[]"],
+        ["[ 3.  1.\n 99.]", "[2.]", "[0.]"],
         ["[ 3  1 99  0]", "['2']", "[]"],
     ],
 )
@@ -76,7 +80,8 @@ def test_without_times_a_users_rows_stay_in_one_part():
     ("cells", "change", "message"),
     [
         (["1 0 0 0"], {"item_id": np.arange(60) % 3}, "set history_padding=0"),
-        (["a;b"], {}, "lists no value of 'item_id'"),
+        (["a;b"], {}, "lists no values of 'item_id'"),
+        (["1", "1,3", "3,1"], {"item_id": ["1", "a,b", "3"] * 20}, "ids such as '1,3'"),
         (["[1 2 ... 3 1]"], {}, "row 0.*NumPy has cut this list short"),
     ],
 )
@@ -102,5 +107,9 @@ def test_a_model_learns_from_the_lists_and_requests_agree(listed, model):
     row = table.iloc[-1]
     asked = estimator.explain(row["hist"].split("|"), row["item_id"])["score"]
     assert_same(estimator.predict(table[-1:].drop(columns="label"))["score"], asked, margin=1e-5)
+    commas = table[-1:].assign(hist=row["hist"].replace("|", ", "))
+    assert_same(estimator.predict(commas)["score"], asked, margin=1e-5)
+    (parts,) = frames_for(estimator.model).rows(commas.set_index("item_id"))
+    assert (parts["item"], parts["history"]) == (row["item_id"], row["hist"].split("|"))
     with pytest.raises(ta.InputError, match="no column 'hist'"):
         estimator.predict(table.drop(columns="hist"))

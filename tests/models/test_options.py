@@ -85,7 +85,7 @@ def batch_for(task, model=None):
         negatives=1,
         **sides,
     ).split(task)
-    inputs, labels = next(train.batches(96))
+    inputs, labels = next(train.batches(96, shuffle=model is not None))
     if task != "pairwise":
         for name in inputs.keys() & {"candidates", "item_counts"}:
             inputs[name] = np.concatenate([inputs[name], inputs[name][::-1]], axis=1)
@@ -112,7 +112,8 @@ def test_each_variant_trains_all_its_weights_and_scores_candidates_apart(model, 
     for options in variants(model):
         variant = new(model, schema, **options)
         scores, attention = variant(inputs, return_attention=True)
-        assert not np.allclose(scores, default, rtol=0, atol=1e-6), options
+        only_trains_otherwise = options == {"fusion": "learned"}
+        assert np.allclose(scores, default, rtol=0, atol=1e-6) == only_trains_otherwise, options
         assert_same(variant(inputs | {"candidates": inputs["candidates"][:, 1:]}), scores[:, 1:])
         assert all(weights.shape[:2] == scores.shape for weights in attention.values()), options
         tf.train.Checkpoint(model=variant).write(tmp_path / "weights")

@@ -20,7 +20,7 @@ FILE_OPTIONS = [
     click.option("--header", metavar="A,B,C", help="The columns of a file that has no header row."),
     click.option(
         "--date-order",
-        type=click.Choice(["day-first", "month-first"]),
+        type=click.Choice(["day-first", "month-first", "year-first"]),
         help="For dates like 03/04/2024.  [default: as the column shows]",
     ),
     click.option(

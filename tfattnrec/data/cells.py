@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
+from tfattnrec.columns import LISTS, printed_values
 from tfattnrec.errors import InputError
 from tfattnrec.protocol import MAX_VALUES, SEPARATOR, as_id, join_texts, join_values
 from tfattnrec.schema import TARGET, Feature, Label
@@ -31,7 +32,6 @@ COMPARISONS = {
     "=": operator.eq,
 }
 UNLABELLED = -1
-LISTS = (list, tuple, set, np.ndarray)
 QUOTED_LIST = r"""\[['"]"""
 """How a list of strings begins when pandas writes it to CSV."""
 
@@ -157,6 +157,8 @@ def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     with_points = odd.str.replace(_DECIMAL_COMMA, r"\1\3.\2\4", regex=True)
     if (with_points != odd).any():  # Beside decimal commas, the point of 1.234 groups thousands.
         numbers[text.str.fullmatch(_GROUPED_BY_POINT)] = np.nan
+        if not text.str.contains(".", regex=False).any():  # And the comma of 1,234 does not.
+            with_points = with_points.str.replace(r"^([+-]?\d+),(\d{3})$", r"\1.\2", regex=True)
     numbers[odd.index] = pd.to_numeric(with_points, errors="coerce")
     unreadable = numbers.isna()
     unreadable[unreadable] = ~text[unreadable].str.lower().isin(MISSING_WORDS)
@@ -295,11 +297,6 @@ def _as_ids(cell: Any) -> str:
     return _as_values(cell, limit=MAX_CELL)
 
 
-def printed_values(inside: str) -> list[str]:
-    """Of a list as Python, NumPy or JSON prints it, less its brackets."""
-    return ["".join(token) for token in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""", inside)]
-
-
 def _as_tags(cell: Any) -> str:
     """From a list, a printed one, or `a, b`, `#a #b` and `<a><b>`. Each counts once."""
     if not isinstance(cell, str):
@@ -341,7 +338,7 @@ def _each(column: pd.Series, read: Callable[[Any], Any]) -> tuple[np.ndarray, li
         distinct = column.where(column.notna(), None)
     else:
         try:
-            codes, distinct = pd.factorize(column)
+            codes, distinct = pd.factorize(column.to_numpy() if column.dtype == object else column)
         except TypeError:
             nested = column.map(lambda cell: not isinstance(cell, Hashable)).to_numpy(bool)
             raise CellError(column, int(nested.argmax()), "a single value is expected") from None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tfattnrec.columns import LISTS
 from tfattnrec.config import Kind
 from tfattnrec.data import cells
 from tfattnrec.data.tables import Table
@@ -81,7 +82,7 @@ def _thinned(values: pd.Series) -> pd.Series:
 
 def _present(column: pd.Series) -> pd.Series:
     if cells.holds_lists(column):
-        column = column[column.map(lambda cell: isinstance(cell, cells.LISTS) and len(cell) > 0)]
+        column = column[column.map(lambda cell: isinstance(cell, LISTS) and len(cell) > 0)]
     else:
         column = pd.Series(cells.code_text(column), column.index, name=column.name)
         column = column[column != ""].drop_duplicates().astype(object)

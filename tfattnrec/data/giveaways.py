@@ -38,7 +38,7 @@ def giveaway(column: str, values: pd.Series, labels: np.ndarray) -> Giveaway | N
     """Each fold is judged by the others' click rate of its value, so many values are no merit."""
     from sklearn.metrics import roc_auc_score
 
-    if values.map(np.ndim).any():
+    if values.map(pd.api.types.is_list_like).any():
         return None
     codes, folds = _codes(values), np.arange(len(values)) % _FOLDS
     counts = np.zeros((2, codes.max() + 1, _FOLDS))

@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tfattnrec.columns import LIST_MARKS, listed_ids
 from tfattnrec.config import AUTO, DataConfig
 from tfattnrec.data import cells
 from tfattnrec.data.tables import Table
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import MAX_HISTORY, SEPARATOR, as_id
+from tfattnrec.protocol import MAX_HISTORY, SEPARATOR
 from tfattnrec.schema import LISTED, Catalogue, Feature
 
-_SEPARATORS = (SEPARATOR, ",", "^", " ")
+_MARK = re.compile(r"[,;^/>]")
 _SAMPLE = 10_000
 _USUAL_PADDING = "0"
 
@@ -30,10 +32,11 @@ def listed_feature(tables: Sequence[Table], item: str, config: DataConfig) -> Fe
                 items.update(cells.code_ids(batch[table.require(item)]).categories)
             column = batch[table.require(name)].dropna()
             sample += column.iloc[:: 1 + len(column) // _SAMPLE].tolist()
-    text, ids = "".join(cell.strip() for cell in sample if isinstance(cell, str)), "".join(items)
-    marks = [mark for mark in _SEPARATORS if mark not in ids]
-    separator = next((mark for mark in marks if mark in text), SEPARATOR)
-    lists = [_split(cell, separator) for cell in sample]
+    marks = "".join(mark for mark in LIST_MARKS if mark not in set("".join(items)))
+    lists = []
+    for cell in sample:
+        with suppress(InputError):  # Reading the events will name its row.
+            lists.append(listed_ids(cell, marks))
     padding = config.history_padding
     if padding == AUTO:
         padding = None if _USUAL_PADDING in items else _USUAL_PADDING
@@ -42,12 +45,15 @@ def listed_feature(tables: Sequence[Table], item: str, config: DataConfig) -> Fe
                 f"Lists in column {name!r} begin or end with zeros, but 0 is also an item. If they "
                 "are padding, set history_padding=0, and else history_padding=none."
             )
-    if (listed := set().union(*lists) - {padding}) and listed.isdisjoint(items):
+    listed = set().union(*lists) - {padding}
+    unparted = {each for each in listed - items if _MARK.search(each)}
+    if listed and (listed.isdisjoint(items) or len(unparted) > len(listed) / 2):
         raise InputError(
-            f"Column {name!r} lists no value of {item!r}: it has ids such as {min(listed)[:80]!r}. "
-            "A history is a list of items, oldest first, such as a|b|c."
+            f"Column {name!r} lists no values of {item!r}: it has ids such as "
+            f"{min(unparted or listed)[:80]!r}. A history is a list of items, oldest first, such "
+            "as a|b|c."
         )
-    own = {"separator": separator, "padding": padding}
+    own = {"marks": marks, "padding": padding}
     return Feature(role=LISTED, column=name, scope="outcome", kind="multi", **own)
 
 
@@ -55,9 +61,7 @@ def code_lists(column: pd.Series, feature: Feature) -> pd.Categorical:
     """Each cell as its newest ids, joined."""
 
     def read(cell: Any) -> str:
-        ids = [each for each in _split(cell, feature.separator) if each != feature.padding]
-        if "..." in ids:
-            raise InputError("NumPy has cut this list short in printing it. Save it as Parquet")
+        ids = listed_ids(cell, feature.marks, feature.padding)
         if any(SEPARATOR in each for each in ids):
             raise InputError(f"an id in a list may not contain {SEPARATOR!r}")
         return SEPARATOR.join(ids[-MAX_HISTORY:])
@@ -77,12 +81,3 @@ def as_rows(lists: pd.Series, items: Catalogue, length: int) -> np.ndarray:
     rows = np.zeros((len(newest), sizes.max(initial=1)), np.int32)
     rows[np.arange(rows.shape[1]) < sizes[:, None]] = items.rows([x for ids in newest for x in ids])
     return rows[codes]
-
-
-def _split(cell: Any, separator: str) -> list[str]:
-    if isinstance(cell, str):
-        if printed := re.fullmatch(r"\s*\[(.*)\]\s*", cell, re.DOTALL):
-            cell = cells.printed_values(printed[1])
-        else:
-            cell = cell.split(None if separator == " " else separator)
-    return list(filter(None, map(as_id, cell if isinstance(cell, cells.LISTS) else [cell])))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tfattnrec.columns import folded
 from tfattnrec.config import AUTO, DataConfig
 from tfattnrec.data import cells, roles
 from tfattnrec.data.components import Components, find_components
@@ -16,7 +17,7 @@ from tfattnrec.data.hashing import hash_text, mix
 from tfattnrec.data.links import LinkTable, member_column
 from tfattnrec.data.listed import code_lists
 from tfattnrec.data.spans import Span, Use, find_spans
-from tfattnrec.data.tables import Source, Table, folded
+from tfattnrec.data.tables import Source, Table
 from tfattnrec.data.text_roles import Target, text_features
 from tfattnrec.data.times import read_times
 from tfattnrec.errors import InputError

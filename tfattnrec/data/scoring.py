@@ -159,8 +159,8 @@ def _with_own_clock(columns: Columns, tables: Sequence[Table], config: FileConfi
     if columns.time and columns.clock.unit is None:
         timed = [table for table in tables if table.find(columns.time)]
         clock = clock_of(timed, columns.time, config) if timed else Clock()
-        order = columns.clock.day_first if clock.day_first is None else clock.day_first
-        return columns.model_copy(update={"clock": Clock(day_first=order, dates=clock.dates)})
+        order = columns.clock if clock.day_first is None else clock
+        return columns.model_copy(update={"clock": order.model_copy(update={"dates": clock.dates})})
     return columns
 
 

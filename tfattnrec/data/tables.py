@@ -3,8 +3,6 @@
 import copy
 import csv
 import itertools
-import re
-import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tfattnrec.columns import folded, with_index_as_columns
 from tfattnrec.config import Kind
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.folders import PathLike
@@ -78,8 +77,7 @@ class FrameTable(Table):
 
     def __init__(self, frame: pd.DataFrame, name: str = "The DataFrame") -> None:
         self.name = name
-        if levels := [each for each in frame.index.names if each and each not in frame.columns]:
-            frame = frame.reset_index(levels)
+        frame = with_index_as_columns(frame)
         self.columns = [str(column) for column in frame.columns]
         self._frame = frame
 
@@ -144,11 +142,6 @@ def numbered(frame: pd.DataFrame, columns: list[str], first_row: int) -> pd.Data
     frame = frame.copy(deep=False)
     frame.columns, frame.index = columns, pd.RangeIndex(first_row, first_row + len(frame))
     return frame
-
-
-def folded(name: str) -> str:
-    name = unicodedata.normalize("NFKC", name).casefold().strip()
-    return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W\d_])", "", name)
 
 
 @contextmanager

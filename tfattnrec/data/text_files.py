@@ -4,13 +4,14 @@ import codecs
 import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 import pyarrow as pa
 
-from tfattnrec.data.tables import folded, reading
+from tfattnrec.columns import folded
+from tfattnrec.data.tables import reading
 from tfattnrec.errors import InputError
 
 MAX_LINE_BYTES = 2**24
@@ -27,7 +28,7 @@ class TextFile(NamedTuple):
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
-        encoding = codecs.lookup(self.encoding).name.replace("utf-8", "utf-8-sig", 1)
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         with reading(self.name, self.encoding), pa.input_stream(self.name) as stream:
             checked = _Checked(stream, has_nuls=encoding.startswith(("utf-16", "utf-32")))
             yield io.TextIOWrapper(io.BufferedReader(checked), encoding)
@@ -38,7 +39,18 @@ class TextFile(NamedTuple):
             lines = [line[:HEADER_WIDTH] for line in itertools.islice(text, HEADER_SEARCH_ROWS)]
         if not "".join(lines).strip():
             raise InputError(f"{self.name} is empty.")
+        if self.encoding != "utf-8" and self._is_plainly_utf_8():
+            raise InputError(
+                f"{self.name} is UTF-8, and would be garbled as {self.encoding}. `--encoding` "
+                "holds for all files, so save them in one."
+            )
         return lines
+
+    def _is_plainly_utf_8(self) -> bool:
+        """Other encodings' letters are hardly ever valid in it."""
+        with pa.input_stream(self.name) as stream, suppress(UnicodeError):
+            return not codecs.getincrementaldecoder("utf-8")().decode(stream.read(2**20)).isascii()
+        return False
 
 
 class _Checked(io.RawIOBase):
@@ -98,11 +110,12 @@ def find_header(
         return len(known & set(map(folded, header.columns)))
 
     best = max(readings, key=lambda header: (found(header), len(header.columns)))
-    if found(best):
+    first = next(row for row, line in enumerate(lines, start=1) if line.strip())
+    # Given names mean that some file has no header, and a cell of its data may read `label`.
+    if found(best) > (bool(names) and best.row > first):
         return best
     if not names:
         return best._replace(hint=" If it has no header row, name its columns with --header.")
-    first = next(row for row, line in enumerate(lines, start=1) if line.strip())
     ways = [header for header in readings if header.row == first]
     for header in (each for each in ways if len(each.columns) == len(names)):
         return header._replace(row=first - 1, columns=list(names))

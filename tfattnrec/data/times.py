@@ -22,7 +22,7 @@ NOW = np.iinfo(np.int64).max
 """The time of a row that has none: after every event, but by how much is unknown."""
 
 _PROBLEM = "a time is expected, such as 1700000000 or 2024-03-01T12:00:00Z"
-_NUMERIC_DATE = re.compile(r"^(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}\b")
+_NUMERIC_DATE = re.compile(r"^(\d{1,2})[./-](\d{1,2})[./-](\d{2,4})\b")
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?Z?"
 _YEAR_1973, _YEAR_2200 = 1e8 * SECOND, 7.3e9 * SECOND
 
@@ -31,11 +31,13 @@ def find_clock(batches: Iterable[pd.Series], config: FileConfig) -> Clock:
     """What no single cell can tell, from all batches of a time column."""
     largest, is_counter, day_first = 0.0, False, set()
     styles: list[DateNumbers] = list(get_args(DateNumbers))
-    first_numbers = None
+    first_numbers, is_compact, has_unix_times = None, set(), False
     for column in batches:
         if _is_numeric(column):
             numbers = np.abs(to_numbers(column)[0])
             numbers = numbers[np.isfinite(numbers)]
+            is_compact.add(bool(np.isfinite(from_date_numbers(numbers, "compact")).all()))
+            has_unix_times |= bool((numbers >= 1e9).all())
             styles = [
                 each for each in styles if np.isfinite(from_date_numbers(numbers, each)).all()
             ]
@@ -44,14 +46,19 @@ def find_clock(batches: Iterable[pd.Series], config: FileConfig) -> Clock:
             largest = numbers.max(initial=largest)
             is_counter |= bool(((times < _YEAR_1973) | (times > _YEAR_2200)).any())
         elif column.dtype.kind != "M" and _iso_times(column) is None:
-            first, second = _date_parts(distinct_text(column)[1])
-            day_first |= {
-                order for order, part in ((True, first), (False, second)) if any(part > 12)
-            }
+            first, second, third = _date_parts(distinct_text(column)[1])
+            # In 23/11/14, the 23 may as well be the year.
+            shown = {True: (first > 12) & (third > 31), False: second > 12}
+            day_first |= {order for order, cells in shown.items() if cells.any()}
     day_first = day_first if config.date_order == AUTO else {config.date_order == "day-first"}
+    if first_numbers is not None and is_counter and has_unix_times and len(is_compact) > 1:
+        raise CellError(
+            first_numbers, 0, "some files have Unix times and others dates like 20240301"
+        )
     dates = None if first_numbers is None else _style(styles, first_numbers, config.time_format)
     return Clock(
         dates=dates,
+        year_first=config.date_order == "year-first",
         unit=float(microseconds_per_unit(largest)) if is_counter and not dates else None,
         day_first=day_first.pop() if len(day_first) == 1 else None,
     )
@@ -78,7 +85,7 @@ def read_times(column: pd.Series, clock: Clock) -> np.ndarray:
         return column.to_numpy("datetime64[us]").astype(np.int64)
     if not _is_numeric(column):
         times = _iso_times(column)
-        return _from_text(column, clock.day_first) if times is None else times
+        return _from_text(column, clock) if times is None else times
     numbers, _ = to_numbers(column)
     if clock.dates:
         numbers, clock = from_date_numbers(numbers, clock.dates), Clock(unit=SECOND)
@@ -101,36 +108,38 @@ def _iso_times(column: pd.Series) -> np.ndarray | None:
 
 
 def _date_parts(text: pd.Series) -> np.ndarray:
-    """The first two numbers of dates like 03/04/2024, and NaN for any other text."""
+    """The three numbers of dates like 03/04/2024, and NaN for any other text."""
     return text.str.extract(_NUMERIC_DATE).astype(float).to_numpy().T
 
 
-def _from_text(column: pd.Series, day_first: bool | None) -> np.ndarray:
+def _from_text(column: pd.Series, clock: Clock) -> np.ndarray:
     codes, text = distinct_text(column)
     if (times := _iso_times(text)) is not None:  # Once rid of spaces.
         return times[codes]
-    first, second = _date_parts(text)
+    (first, second, third), day_first = _date_parts(text), clock.day_first
     if day_first is None:
         problem = (
             "the column does not show whether days or months come first. Say so with "
-            "--date-order day-first or --date-order month-first"
+            "--date-order day-first, month-first or year-first"
         )
-        refuse(column, (~np.isnan(first) & (first != second))[codes], problem)
-    else:
+        refuse(column, (~np.isnan(first) & ((first != second) | (third <= 31)))[codes], problem)
+    elif not clock.year_first:
         problem = f"{'days' if day_first else 'months'} are to come first"
         refuse(column, ((second if day_first else first) > 12)[codes], problem)
     times = np.empty(len(text), np.int64)
     for code, cell in enumerate(text):
         try:
-            times[code] = _parse(cell, bool(day_first) and not np.isnan(first[code]))
+            times[code] = _parse(
+                cell, bool(day_first) and not np.isnan(first[code]), clock.year_first
+            )
         except (ValueError, OverflowError):
             raise CellError(column, int(np.argmax(codes == code)), _PROBLEM) from None
     return times[codes]
 
 
-def _parse(cell: str, day_first: bool) -> int:
+def _parse(cell: str, day_first: bool, year_first: bool) -> int:
     moment, other = (
-        parser.parse(cell, dayfirst=day_first, default=default, tzinfos=_zone)
+        parser.parse(cell, dayfirst=day_first, yearfirst=year_first, default=default, tzinfos=_zone)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
     )
     if moment != other:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfattnrec import protocol
 from tfattnrec.backend import tf
-from tfattnrec.schema import Schema
+from tfattnrec.schema import LISTED, Schema
 from tfattnrec.serving.frames import Frames
 from tfattnrec.tasks import Recommender
 from tfattnrec.tasks.candidates.raw_inputs import features_by_input, rank_specs
@@ -107,6 +107,8 @@ def _columns(schema: Schema) -> dict[str, Any]:
         "label": label and label.column,
         "label_rule": derived,
         "weight": columns.weight,
+        "history": columns.history
+        and schema.feature(LISTED).model_dump(include={"column", "marks", "padding"}),
     }
 
 

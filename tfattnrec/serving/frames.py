@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tfattnrec.columns import folded, listed_ids, with_index_as_columns
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.protocol import ABOVE, MEMBERS, as_id, from_date_numbers
 from tfattnrec.serving.requests import as_mapping, is_missing
@@ -22,7 +23,7 @@ _SCOPES = ("context", "candidate", "item")
 
 
 class Frames:
-    """Finds its columns in any letter case, by the names that an export's manifest gives."""
+    """Finds its columns in any spelling, by the names that an export's manifest gives."""
 
     def __init__(self, manifest: Mapping[str, Any]) -> None:
         self._columns = manifest["columns"]
@@ -59,7 +60,8 @@ class Frames:
     def rows(self, frame: pd.DataFrame) -> Iterator[Parts]:
         """For `predict`: each row as a request with one item."""
         table = self._table("rows", frame)
-        if "history" not in table:
+        listed = self._columns["history"]
+        if "history" not in table and not (listed and listed["column"] in table):
             raise InputError(
                 "rows need a column 'history', with each row's earlier items as a list, which "
                 "may be empty."
@@ -70,6 +72,9 @@ class Frames:
         items, described = self._items(table), self._item_features(table)
         single = {"user": self._role(table, "user"), "time": self._times(table)}
         single |= {argument: table.get(column) for column, argument in _LISTS.items()}
+        if listed and listed["column"] in table:
+            cells = table[listed["column"]]
+            single["history"] = [listed_ids(x, listed["marks"], listed["padding"]) for x in cells]
         if lists := single["history_times"]:
             single["history_times"] = list(map(self._in_seconds, lists))
         features = self._features(table, "context", "candidate")
@@ -180,6 +185,7 @@ class Frames:
 
     def _table(self, name: str, frame: pd.DataFrame) -> "_Table":
         known = [each["column"] for each in self._inputs.values() if each["column"]]
+        known += [self._columns["history"]["column"]] if self._columns["history"] else []
         return _Table(name, frame, [*known, *_LISTS, *self._names("history")])
 
 
@@ -187,27 +193,30 @@ class _Table(Mapping[str, list[Any]]):
     """A DataFrame's columns as lists. It may have others than the known, but no slip of the pen."""
 
     def __init__(self, name: str, frame: pd.DataFrame, known: Iterable[str]) -> None:
-        self.name, self._frame = name, frame
-        self._places = {str(column).casefold(): n for n, column in enumerate(frame.columns)}
+        self.name, self._frame = name, with_index_as_columns(frame)
+        frame = self._frame
+        self._places = {folded(str(column)): n for n, column in enumerate(frame.columns)}
+        self._names = list(map(str, frame.columns))
         if len(self._places) < len(frame.columns):
             raise InputError(f"{name} has two columns of one name.")
-        wanted = {column.casefold() for column in known}
-        for column in self._places.keys() - wanted:
-            if near := difflib.get_close_matches(column, wanted - self._places.keys(), cutoff=0.82):
+        wanted = {folded(column): column for column in known}
+        missing = [column for key, column in wanted.items() if key not in self._places]
+        for column in (column for column in self._names if folded(column) not in wanted):
+            if near := difflib.get_close_matches(column.casefold(), missing, cutoff=0.82):
                 raise InputError(
                     f"The model does not know the column {column!r} of {name}. Call it "
                     f"{near[0]!r}, or leave it out."
                 )
 
     def __getitem__(self, column: str) -> list[Any]:
-        cells = self._frame.iloc[:, self._places[column.casefold()]]
+        cells = self._frame.iloc[:, self._places[folded(column)]]
         return [None if is_missing(cell) else cell for cell in cells]
 
     def __contains__(self, column: object) -> bool:
-        return str(column).casefold() in self._places
+        return folded(str(column)) in self._places
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._names)
 
     def __len__(self) -> int:
         return len(self._places)
