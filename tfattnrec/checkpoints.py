@@ -98,7 +98,11 @@ class Course(keras.callbacks.Callback):
         notes["has_stopped"] = bool(self.model.stop_training)
         arrays = {f"{n}-{i}": each for n, part in parts.items() for i, each in enumerate(part)}
         with staging(self._path.parent) as stage:
-            np.savez(stage / self._path.name, notes=json.dumps(notes), **arrays)
+            # `np.savez` leaves its archive open on a full disk, to fail again when it is collected.
+            with zipfile.ZipFile(stage / self._path.name, "w") as archive:
+                for name, array in {"notes": json.dumps(notes), **arrays}.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                        np.save(file, array)
             (stage / self._path.name).replace(self._path)
 
     def _optimizer_variables(self) -> list[Any]:

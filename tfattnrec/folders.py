@@ -39,6 +39,10 @@ def staging(parent: Path) -> Iterator[Path]:
     stage.mkdir(parents=True)
     try:
         yield stage
+    except OSError as error:
+        if error.errno and not error.filename:  # A failed write does not say where.
+            error.filename = str(parent)
+        raise
     finally:
         shutil.rmtree(stage, ignore_errors=True)
 

@@ -151,10 +151,13 @@ def _carry_over(old: Path, new: Path) -> None:
     for export in versions(new / EXPORT).values():
         export.rename(export.with_name(str(next_number(old / EXPORT))))
     ours = {PREDICTIONS, REPORT, *(path.name for path in new.iterdir())} - {EXPORT}
-    shutil.copytree(
-        old,
-        new,
-        symlinks=True,
-        ignore=lambda folder, _: ours if Path(folder) == old else (),
-        dirs_exist_ok=True,
-    )
+    try:
+        shutil.copytree(
+            old,
+            new,
+            symlinks=True,
+            ignore=lambda folder, _: ours if Path(folder) == old else (),
+            dirs_exist_ok=True,
+        )
+    except shutil.Error as error:  # It lists every file that failed.
+        raise OSError(f"Cannot carry over what {old} holds: {error.args[0][0][2]}") from None

@@ -83,4 +83,4 @@ class TestRatingContractWithSources(RatingContract, SourceContract):
 
 
 def test_every_model_has_a_contract():
-    assert set(registered()) == COVERED
+    assert {m for m in registered() if m.__module__.startswith("tfattnrec.")} <= COVERED

@@ -298,3 +298,53 @@ def test_twenty_swaps_of_an_export_fail_no_request_and_keep_memory_flat(
     memory = swapping.result()
     assert len(scores) == 1
     assert memory[-1] - memory[9] < 100
+
+
+@pytest.mark.slow
+def test_requests_past_the_limits_are_refused_under_a_cap_and_serving_goes_on(run_folder):
+    def ask(text="1", **shapes):
+        shapes = {"history": [1, 1], "candidates": [1, 1], **shapes}
+        request = PredictRequest(model_spec={"name": "m", "signature_name": "rank"})
+        for name, shape in shapes.items():
+            dims = {"dim": [{"size": size} for size in shape]}
+            request.inputs[name].CopyFrom(
+                TensorProto(dtype="DT_STRING", tensor_shape=dims, string_val=[text.encode()])
+            )
+        for name in ("history_length", "candidate_count"):
+            request.inputs[name].CopyFrom(tf.make_tensor_proto(1, shape=shapes["history"][:1]))
+        return stub.Predict(request, timeout=60)
+
+    command = [
+        sys.executable,
+        "-m",
+        "tfattnrec",
+        "serve",
+        run_folder / "export",
+        "--name=m",
+        "--port=0",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            stub = PredictionServiceStub(
+                grpc.insecure_channel(process.stderr.readline().split()[-1].rstrip("."))
+            )
+            expected = ask().outputs["scores"]
+            pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[5])
+            cap = pages * resource.getpagesize() + 2**31
+            resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap, cap))
+            for parts, message in [
+                ({"candidates": [1, 20_001]}, "at most 20000 ids in candidates"),
+                ({"history": [1, 10**7]}, "at most 100000 ids in history"),
+                ({"history": [10**6, 1], "candidates": [1, 20_000]}, "candidates does not fit"),
+                (
+                    {"history": [10**6, 1], "candidates": [10**6, 1], "new_items": [1, 25_000]},
+                    "new_items does not fit",
+                ),
+                ({"history": [10**6, 10**6]}, "at most 10,000,000 values"),
+                ({"text": "x" * 2**25}, "larger than max"),
+            ]:
+                with pytest.raises(grpc.RpcError, match=message):
+                    ask(**parts)
+                assert ask().outputs["scores"] == expected
+        finally:
+            process.terminate()

@@ -87,7 +87,11 @@ def echo_explanation(explanation: Mapping[str, Any]) -> None:
         )
     pairs = explanation.get("pairs", [])
     levels = {
-        **{kind: rows for kind, rows in explanation.items() if is_named_list(rows)},
+        **{
+            kind.replace("_", " "): rows
+            for kind, rows in explanation.items()
+            if is_named_list(rows)
+        },
         "event": explanation.get("events", []),
         "word": explanation.get("words", []),
         "the user's review": explanation.get("user_reviews", []),

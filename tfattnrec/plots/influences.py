@@ -30,7 +30,7 @@ class Named:
 
 
 def named(explanation: Explanation, limit: int) -> list[Named]:
-    """Those that are not empty. The one with effects, which is of the model's sources, is first."""
+    """Those that are not empty."""
     lists = [
         Named(
             kind.replace("_", " ").capitalize(),
@@ -40,7 +40,7 @@ def named(explanation: Explanation, limit: int) -> list[Named]:
         for kind, rows in explanation.items()
         if is_named_list(rows)
     ]
-    return sorted((each for each in lists if each.keys), key=lambda each: "effect" not in each.keys)
+    return [each for each in lists if each.keys]
 
 
 @styled()

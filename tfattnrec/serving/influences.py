@@ -12,8 +12,9 @@ def named_lists(answer: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     The output `friends_names` makes a list `friends`. The output of that name is its `attention`,
     and any `friends_x` is its `x`. A place without a name is empty.
     """
-    lists = {}
-    for kind in sorted(key.removesuffix(NAMES) for key in answer if key.endswith(NAMES)):
+    lists, kinds = {}, [key.removesuffix(NAMES) for key in answer if key.endswith(NAMES)]
+    # The model's sources, which have effects, come first.
+    for kind in sorted(kinds, key=lambda kind: (f"{kind}_effect" not in answer, kind)):
         names = answer.pop(kind + NAMES)
         columns = {"attention": answer.pop(kind, [None] * len(names))}
         for key in sorted(key for key in answer if key.startswith(f"{kind}_")):

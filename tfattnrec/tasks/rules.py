@@ -25,7 +25,11 @@ def filled(
         fits |= tf.reduce_all(is_absent(tensor))
     if len(leading) > 1:
         fits &= shape[1] <= tf.maximum(leading[1], 1)
-    return padded, {f"The shape of {name} does not fit those of the other inputs": fits}
+    return padded, {misfit(name): fits}
+
+
+def misfit(name: str) -> str:
+    return f"The shape of {name} does not fit those of the other inputs"
 
 
 def ensured(request: Tensors, rules: Tensors) -> Tensors:

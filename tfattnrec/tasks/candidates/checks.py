@@ -9,7 +9,7 @@ from tfattnrec.backend import tf
 from tfattnrec.protocol import ABSENT, COUNTS, MAX_SECONDS, MAX_WIDTHS
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates.raw_inputs import REQUIRED, list_of
-from tfattnrec.tasks.rules import Tensors, ensured, filled, is_absent
+from tfattnrec.tasks.rules import Tensors, ensured, filled, is_absent, misfit
 
 _FLAGGED = ("history_labels", "history_times")
 """A row of these is absent if it starts with `ABSENT`."""
@@ -17,14 +17,12 @@ _FLAGGED = ("history_labels", "history_times")
 
 def checked(request: Tensors, schema: Schema) -> Tensors:
     """Refuse a request whose parts do not fit together, and give absent inputs their full shape."""
+    request = _within_limits(request)
     rows = tf.shape(request["history"])[0]
     given = {ids: tf.shape(request[ids])[1] for ids in COUNTS if ids in request}
     widths = {ids: tf.maximum(width, int(ids != "candidates")) for ids, width in given.items()}
-    rules = {
-        f"A request may have at most {MAX_WIDTHS[ids]} ids in {ids}": width <= MAX_WIDTHS[ids]
-        for ids, width in given.items()
-    }
-    full = {}
+    full: Tensors = {}
+    rules: Tensors = {}
     for name, tensor in request.items():
         ids = list_of(name, schema)
         full[name], fits = filled(
@@ -64,3 +62,13 @@ def checked(request: Tensors, schema: Schema) -> Tensors:
     for name in _FLAGGED:
         full[name] = tf.where(unknown[name], tf.cast(ABSENT, full[name].dtype), full[name])
     return ensured(full, rules)
+
+
+def _within_limits(request: Tensors) -> Tensors:
+    """Checked before any input is filled up, or a small request could ask for a vast tensor."""
+    lists, rules = {ids: request[ids] for ids in COUNTS if ids in request}, {}
+    for ids, tensor in lists.items():
+        (rows, width), most = tf.unstack(tf.shape(tensor)), MAX_WIDTHS[ids]
+        rules[f"A request may have at most {most} ids in {ids}"] = width <= most
+        rules[misfit(ids)] = (rows == tf.shape(request["history"])[0]) | (width <= 1)
+    return request | ensured(lists, rules)

@@ -9,7 +9,7 @@ from tfattnrec.data.encoding import Encoder
 from tfattnrec.protocol import ABSENT, MAX_LABELS, MAX_TEXTS, REVIEW_COUNTS
 from tfattnrec.schema import FIRST_ID, TARGET, TEXT, Schema
 from tfattnrec.tasks.neighbours import ids_at
-from tfattnrec.tasks.rules import Tensors, ensured, filled, is_absent
+from tfattnrec.tasks.rules import Tensors, ensured, filled, is_absent, misfit
 from tfattnrec.tasks.text.corpus import SIDES, read_reviews
 
 _IDS = tf.TensorSpec([None], tf.string)
@@ -40,7 +40,14 @@ class Interface:
     def checked(self, request: Tensors) -> Tensors:
         """With absent inputs in full shape. A server may merge requests, so rules are of rows."""
         rows = tf.shape(request[next(iter(self.example))])[0]
-        full, rules = {}, {f"A call may have at most {MAX_TEXTS} rows": rows <= MAX_TEXTS}
+        limits = {f"A call may have at most {MAX_TEXTS} rows": rows <= MAX_TEXTS}
+        for name in REVIEW_COUNTS.keys() & request.keys():
+            height, width = tf.unstack(tf.shape(request[name]))
+            limits[misfit(name)] = (height == rows) | (width <= 1)
+        # These come first, or a small request could be filled up to a vast one.
+        request = ensured(request, dict(sorted(limits.items())))
+        full: Tensors = {}
+        rules: Tensors = {}
         for name, tensor in request.items():
             widths = [tf.maximum(tf.shape(tensor)[1], 1)] if name in REVIEW_COUNTS else []
             full[name], fits = filled(name, tensor, [rows, *widths], name not in self.example)
