@@ -1,7 +1,7 @@
 BIN := .venv/bin
 export NO_GCE_CHECK := true
 
-.PHONY: setup tools demo docs lint test test-all lock
+.PHONY: setup tools hooks demo docs site lint test test-all lock
 
 setup: .venv/installed
 
@@ -21,6 +21,17 @@ demo: setup
 docs: setup
 	$(BIN)/python scripts/model_pages.py
 
+site: .tools/docs/installed
+	.tools/docs/bin/mkdocs build
+
+hooks: .tools/docs/installed
+	.tools/docs/bin/pre-commit install
+
+# These read the source without importing it, so they need not share TFX's pins.
+.tools/docs/installed: requirements/docs.txt | setup
+	@bash scripts/tools.sh docs
+	@touch $@
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,10 +46,11 @@ PYTEST := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist l
 test: lint
 	$(PYTEST) -m "not slow"
 
-test-all: lint tools
+test-all: lint tools site
 	$(PYTEST)
 
 # Keeps every pin that still fits setup.py. To upgrade one, delete its line first.
+# mkdocstrings fails to highlight code with the newest pymdown-extensions.
 COMPILE := .tools/uv/bin/uv pip compile --quiet --no-header --no-annotate
 EXTRAS := setup.py --extra tfx --extra media --extra demo --extra dev
 TFX_1_16 := --python-version 3.10 --python-platform x86_64-manylinux_2_31
@@ -47,5 +59,7 @@ lock: setup
 	$(COMPILE) $(EXTRAS) $(TFX_1_16) -o requirements/tfx-1.16.txt
 	$(COMPILE) $(EXTRAS) $(TFX_1_21) -o requirements/tfx-1.21.txt
 	grep '^kfp==' requirements/tfx-1.21.txt | $(COMPILE) - $(TFX_1_16) -o requirements/kfp.txt
+	printf '%s\n' 'mkdocs<2' mkdocs-material mkdocstrings-python 'pymdown-extensions<11' pre-commit | \
+		$(COMPILE) - --universal --python-version 3.10 -o requirements/docs.txt
 	cuda=$$($(COMPILE) setup.py --extra gpu $(TFX_1_21) -c requirements/tfx-1.21.txt \
 		-c requirements/cuda.txt) && echo "$$cuda" | grep '^nvidia-' >requirements/cuda.txt

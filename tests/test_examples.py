@@ -33,6 +33,7 @@ REPOSITORY = Path(__file__).parents[1]
                 "comparing",
                 "text",
                 "influence",
+                "extending",
                 "models/danser",
                 "models/co-attention-hashtag",
                 "models/sli-rec",

@@ -49,6 +49,7 @@ from tfattnrec.models.tagging.co_attention_hashtag import CoAttentionHashtag
 from tfattnrec.models.tagging.global_local_cnn import GlobalLocalCNN
 from tfattnrec.models.tagging.temporal_hashtag_lstm import TemporalHashtagLSTM
 from tfattnrec.models.tagging.topical_lstm import TopicalLSTM
+from tfattnrec.tasks import Scores
 from tfattnrec.tasks.text import ClassificationModel, RatingModel, ReviewModel, TaggingModel
 from tfattnrec.tasks.top_k import DotProductModel, NextItemModel, PairwiseModel, Query
 
@@ -111,6 +112,7 @@ __all__ = [
     "ReviewModel",
     "SASRec",
     "SLiRec",
+    "Scores",
     "TaggingModel",
     "TemporalHashtagLSTM",
     "TimeAwareModel",
