@@ -114,7 +114,7 @@ def test_dstn_weighs_the_items_above(log):
 def test_a_models_own_weights_appear_unless_they_would_clash_or_mix_rows(schema):
     class Talkative(ta.models.A2SVD):
         def score(self, context, candidates):
-            logits, attention, _ = super().score(context, candidates)
+            logits, attention, *_ = super().score(context, candidates)
             weights, two = attention["history"], tf.stack([logits, logits], axis=-1)
             fitting = {"history_twice": 2 * weights, "mood": logits, "both": two}
             unfit = {"score": 9 + logits, "pairs": two, "history_effect": weights, "free": weights}

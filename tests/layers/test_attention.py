@@ -50,20 +50,18 @@ def additive(layer, q, k):
     return dense(layer.to_score, hidden)[:, 0]
 
 
+def graph(layer, q, k):
+    scores = (dense(layer.of_key, k) + dense(layer.of_query, q))[:, 0]
+    return np.where(scores > 0, scores, 0.2 * scores)
+
+
 SCORERS = {
     layers.UniformAttention: lambda layer, q, k: np.ones(len(k)),
     layers.DotAttention: lambda layer, q, k: k @ q,
     layers.ScaledDotAttention: lambda layer, q, k: k @ q / np.sqrt(D),
     layers.BilinearAttention: lambda layer, q, k: k @ (layer.of_key.kernel.numpy() @ q),
     layers.AdditiveAttention: additive,
-    layers.GraphAttention: lambda layer, q, k: max(
-        score := (
-            k @ layer.of_key.kernel.numpy()
-            + q @ layer.of_query.kernel.numpy()
-            + layer.of_query.bias.numpy()
-        )[0],
-        0.2 * score,
-    ),
+    layers.GraphAttention: graph,
     layers.ProductAttention: lambda layer, q, k: (
         np.maximum(q * k @ layer.hidden.kernel.numpy() + layer.hidden.bias.numpy(), 0)
         @ layer.to_score.kernel.numpy()[:, 0]

@@ -1,5 +1,6 @@
 """A small log whose truth is known."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -71,9 +72,9 @@ def synthetic_members(log: pd.DataFrame) -> pd.DataFrame:
 
 def needed_by(model: Any, log: pd.DataFrame) -> dict[str, Any]:
     """The settings without which a model's class cannot learn from a synthetic log."""
-    settings = {
-        "friends": {"friends": synthetic_friends(log)},
-        "members": {"members": synthetic_members(log)},
-        "item features": {"item_features": FEATURES["item_features"]},
+    makers: dict[str, Callable[[pd.DataFrame], Any]] = {
+        "friends": synthetic_friends,
+        "members": synthetic_members,
+        "item features": lambda _: FEATURES["item_features"],
     }
-    return {key: value for need in model.needs for key, value in settings.get(need, {}).items()}
+    return {need.replace(" ", "_"): makers[need](log) for need in model.needs if need in makers}

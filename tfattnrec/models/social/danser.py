@@ -6,7 +6,7 @@ from tfattnrec.models import options as opt
 from tfattnrec.models.ranking.history_model import Candidates, Context, HistoryModel
 from tfattnrec.models.registry import register
 from tfattnrec.models.social.dual_graphs import Arms, DualGraphs, GraphOptions
-from tfattnrec.schema import PADDING, Schema
+from tfattnrec.schema import PADDING, UNKNOWN, Schema
 from tfattnrec.tasks import Scores
 from tfattnrec.tasks.embeddings import Embeddings
 from tfattnrec.tasks.ranking import Request
@@ -132,9 +132,9 @@ class DANSERRanking(HistoryModel):
 
     def summarize(self, request: Request) -> tuple[Arms, tf.Tensor]:
         inputs, mask = request.inputs, request.clicks.mask
-        clicked = tf.where(
-            mask & (ages(mask) <= self.options.list_length), inputs["history"], PADDING
-        )
+        # A row below zero is unknown, and would lose to the padding when a list is filled up.
+        history = tf.where(inputs["history"] < PADDING, UNKNOWN, inputs["history"])
+        clicked = tf.where(mask & (ages(mask) <= self.options.list_length), history, PADDING)
         return self.graphs(inputs, inputs["candidates"], self.tables, clicked), self.offset(request)
 
     def score(self, context: Context, candidates: Candidates) -> Scores:
