@@ -45,6 +45,7 @@ def kill_after(monkeypatch):
     return arm
 
 
+@pytest.mark.slow
 def test_a_stopped_training_ends_as_one_that_was_not_stopped(log, tmp_path, kill_after):
     def fit(rows=1200, **settings):
         estimator = ta.Estimator(

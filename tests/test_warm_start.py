@@ -78,6 +78,7 @@ def later(log):
     )
 
 
+@pytest.mark.slow
 def test_the_estimator_keeps_what_it_knew_even_of_ids_that_the_new_log_lacks(
     estimator, run_folder, later, tmp_path
 ):

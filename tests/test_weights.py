@@ -49,6 +49,7 @@ def test_each_epoch_has_all_clicks_and_another_tenth_of_the_rest(rare, monkeypat
     assert len(validation) == 4000
 
 
+@pytest.mark.slow
 def test_served_scores_stay_probabilities_when_negatives_are_down_sampled(rare, tmp_path):
     """Left uncorrected, they would be 0.71 and 0.29."""
     estimator = ta.Estimator("embedding-mlp", keep_negatives=0.1, **SMALL).fit(rare)

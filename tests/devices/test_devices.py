@@ -30,6 +30,7 @@ def assert_same_steps(path, expected):
         assert_allclose(found[name], values, atol=2e-5, rtol=1e-4, err_msg=name)
 
 
+@pytest.mark.slow
 def test_two_devices_take_the_same_steps_as_one(on_one_device, python, tmp_path):
     result = python(FEW_STEPS, "mirrored", tmp_path / "both.npz")
     assert result.returncode == 0, result.stderr[-3000:]

@@ -118,6 +118,7 @@ def verdicts(
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_with_no_gain_one_is_claimed_about_as_rarely_as_the_confidence_says(noise):
     wrong = 1 - verdicts(400, **noise)["no measurable difference"]
     allowed = 1 - noise.get("confidence", 0.95)

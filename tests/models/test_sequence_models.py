@@ -129,6 +129,7 @@ class TestDSIN:
         within = weights(new(ta.models.DSIN, schema), inputs)["history_within"]
         assert np.count_nonzero(within[:, 0], axis=1).tolist() == [2, 2, 5, 5, 5, 5, 5]
 
+    @pytest.mark.slow
     def test_the_export_cuts_the_same_sessions(self, schema, tmp_path):
         model = new(ta.models.DSIN, schema)
         ids = schema.items.ids
