@@ -1,10 +1,11 @@
+import re
 from pathlib import Path
 
 import pytest
 
 import tfattnrec as ta
 from tfattnrec.cli.options import to_config
-from tfattnrec.config import FeatureConfig
+from tfattnrec.config import FeatureConfig, parse_value
 from tfattnrec.tasks.ranking import RankingModel
 from tfattnrec.training import model_class
 
@@ -76,3 +77,17 @@ def test_every_setting_and_option_is_documented():
     gates = [f"pipeline.{key}" for key in type(ta.Config().pipeline).model_fields]
     keys = [*ta.Config.model_fields.keys() - {"pipeline"}, *options, *gates]
     assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+def test_the_documented_defaults_are_the_real_ones():
+    page = (REPOSITORY / "docs/configuration.md").read_text()
+    values = ta.Config().model_dump(mode="json")
+    values |= {f"pipeline.{key}": value for key, value in values["pipeline"].items()}
+    # The others are unset, or depend on the task.
+    fixed = {k: v for k, v in values.items() if v not in (None, []) and not isinstance(v, dict)}
+    stated = {
+        key.strip("`"): default.strip(" `")
+        for keys, default in re.findall(r"(?m)^\| (`.*?`) \|(.*?)\|", page)
+        for key in keys.split(", ")
+    }
+    assert {key: parse_value(stated[key]) for key in fixed} == fixed
