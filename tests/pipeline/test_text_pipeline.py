@@ -54,7 +54,8 @@ def test_from_a_table_to_served_answers(task, metric, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_model_with_a_larger_error_is_held_back(tmp_path):
+def test_a_model_with_a_larger_error_is_held_back(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["retrain.py", "-v", "today.csv"])  # TFX must not read these.
     table, config = configured("rating", tmp_path)
     served = run_locally(config, tmp_path / "root").pushed
     shuffled = np.random.default_rng(0).permutation(table["rating"])
