@@ -1,11 +1,11 @@
 BIN := .venv/bin
 export NO_GCE_CHECK := true
 
-.PHONY: setup tools hooks demo docs site lint test test-all lock
+.PHONY: setup tools hooks demo docs site lint test test-all test-pythons lock
 
 setup: .venv/installed
 
-.venv/installed: setup.py scripts/setup.sh $(wildcard requirements/tfx-*.txt)
+.venv/installed: setup.py scripts/setup.sh scripts/pythons.sh $(wildcard requirements/tfx-*.txt)
 	@bash scripts/setup.sh
 	@touch $@
 
@@ -40,14 +40,20 @@ lint: setup
 
 # Small models spend their time building graphs, on one core each. Ordered by their number of
 # tests, the pipeline's few long ones would come last and leave a core idle.
-PYTEST := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup \
-	--no-loadscope-reorder
+ONE_THREAD := TF_NUM_INTRAOP_THREADS=1 OMP_NUM_THREADS=1
+WORKERS := -n 2 --dist loadgroup --no-loadscope-reorder
+PYTEST := $(ONE_THREAD) $(BIN)/pytest $(WORKERS)
 
 test: lint
 	$(PYTEST) -m "not slow"
 
 test-all: lint tools site
 	$(PYTEST)
+
+test-pythons: $(addprefix test-python-,3.10-oldest 3.11-newest 3.12-oldest 3.13-newest)
+
+test-python-%:
+	$(ONE_THREAD) bash scripts/core_tests.sh $* $(WORKERS)
 
 # Keeps every pin that still fits setup.py. To upgrade one, delete its line first.
 # mkdocstrings fails to highlight code with the newest pymdown-extensions.
