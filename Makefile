@@ -20,6 +20,7 @@ demo: setup
 
 docs: setup
 	$(BIN)/python scripts/model_pages.py
+	$(BIN)/python scripts/configuration_page.py
 
 site: .tools/docs/installed
 	.tools/docs/bin/mkdocs build

@@ -19,9 +19,14 @@ from tfattnrec.config import parse_value
 
 CONFIGS = Path(__file__).parents[1] / "pipelines"
 CLICKS = {"auc": "AUC", "request_auc": "Request AUC", "log_loss": "Log loss", "f1": "F1"}
+CLICKS |= {"ece": "Calibration error"}
 SESSIONS = {"hit_rate@20": "P@20", "mrr@20": "MRR@20", "coverage@20": "Coverage@20"}
 LISTS = {"ndcg@20": "NDCG@20", "hit_rate@20": "Hit rate@20", "hit_rate@10": "Hit rate@10"}
-RANKERS = [model.label() for model in ta.models.registered() if model.task_name == "ranking"]
+RANKERS = [
+    model.label()
+    for model in ta.models.registered()
+    if model.task_name == "ranking" and not model.source_kind  # influence.py measures those.
+]
 ACF_ABLATIONS = ["attention=none", "component_attention=none", "value=content"]
 ACF_ABLATIONS += [f"attend_by={letters}" for letters in ("uv", "up", "uvp")]
 POSTERS = "movielens_posters/regions.csv.gz"
@@ -114,9 +119,10 @@ def table(runs: list[dict], columns: dict[str, str]) -> str:
     header = ["Model", "Seeds", *columns.values(), "Examples a second"]
     lines, first = [header, ["---"] * len(header)], next(iter(columns))
     for name, group in sorted(groups, key=lambda each: -each[1][first].mean()):
-        cells = [f"{group[key].mean():.4f}" for key in columns]
-        if group[first].std() > 1e-9:
-            cells[0] += f" ± {group[first].std():.4f}"
+        cells = [
+            f"{each.mean():.4f}" + f" ± {each.std():.4f}" * bool(each.std() > 1e-9)
+            for _, each in group[list(columns)].items()
+        ]
         speed = group["speed"].max() if group["speed"].notna().any() else None
         lines.append([name, str(len(group)), *cells, f"{round(speed, -2):,.0f}" if speed else ""])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,14 +1,12 @@
 """The models of friends, groups, days and modalities, through `compare`. See docs/influence.md."""
 
-import argparse
-import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from comparisons import compare_chosen
 
-import tfattnrec as ta
 from tfattnrec.data.pretrained_networks import encode_texts
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -111,25 +109,6 @@ def posters(data: Path) -> dict[str, Any]:
     }
 
 
-BENCHMARKS = {each.__name__: each for each in (douban, ciao, mafengwo, camra, kuairand, posters)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="The folder with the data sets.")
-    parser.add_argument("benchmarks", nargs="+", choices=BENCHMARKS)
-    parser.add_argument("--out", type=Path, default="runs/influence")
-    parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("tfattnrec").setLevel(logging.INFO)
-    for name in arguments.benchmarks:
-        settings = BENCHMARKS[name](arguments.data)
-        comparison = ta.compare(
-            out=arguments.out / name, seeds=arguments.seeds, twins=False, **settings
-        )
-        print(comparison.table.round(4).to_string(), comparison, sep="\n")
-
-
 if __name__ == "__main__":
-    main()
+    benchmarks = (douban, ciao, mafengwo, camra, kuairand, posters)
+    compare_chosen(__doc__, benchmarks, "runs/influence", twins=False)

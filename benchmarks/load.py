@@ -5,6 +5,7 @@ docs/servers.md gives the method. The exit status is 1 if any request failed.
 
 import argparse
 import itertools
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,8 +29,7 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 import tfattnrec as ta
 from tfattnrec.backend import tf
 from tfattnrec.cli.console import set_up_progress
-from tfattnrec.export import publish_copy
-from tfattnrec.folders import ROLLED_BACK
+from tfattnrec.folders import ROLLED_BACK, commit_version, staging
 from tfattnrec.testing.synthetic import START, synthetic_log
 
 NAME, ITEMS, HISTORY = "load", 10_000, 50
@@ -130,7 +130,9 @@ def swap(address: str, first: Path, swaps: int) -> None:
     pushed = [first]
     for number in range(1, swaps + 1):
         if number % 4:
-            pushed.append(publish_copy(first, first.parent))
+            with staging(first.parent) as stage:
+                shutil.copytree(first, stage, dirs_exist_ok=True)
+                pushed.append(commit_version(stage))
         else:
             newest = pushed.pop()
             newest.rename(newest.with_name(newest.name + ROLLED_BACK))

@@ -1,14 +1,12 @@
 """The text models beside their twins and the baselines, through `compare`. See docs/text.md."""
 
-import argparse
-import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from comparisons import compare_chosen
 
-import tfattnrec as ta
 from tfattnrec.experiments.comparison import Comparison
 from tfattnrec.experiments.intervals import estimates, interval
 from tfattnrec.schema import FIRST_ID
@@ -87,25 +85,7 @@ def print_places(comparison: Comparison) -> None:
             print(name, "{value:+.4f} ({low:+.4f} to {high:+.4f})".format(**gain))
 
 
-BENCHMARKS = {each.__name__: each for each in (reviews, questions, films, domains)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="The folder with the data sets.")
-    parser.add_argument("benchmarks", nargs="+", choices=BENCHMARKS)
-    parser.add_argument("--out", type=Path, default="runs/text")
-    parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("tfattnrec").setLevel(logging.INFO)
-    for name in arguments.benchmarks:
-        settings = BENCHMARKS[name](arguments.data)
-        comparison = ta.compare(out=arguments.out / name, seeds=arguments.seeds, **settings)
-        print(comparison.table.round(4).to_string(), comparison, sep="\n")
-        if name == "reviews":
-            print_places(comparison)
-
-
 if __name__ == "__main__":
-    main()
+    results = compare_chosen(__doc__, (reviews, questions, films, domains), "runs/text")
+    if "reviews" in results:
+        print_places(results["reviews"])

@@ -64,6 +64,8 @@ def page(model: type[Recommender]) -> str:
         additions, results = "text.md#what-all-text-models-share", f"text.md#{text_page.section}"
     if model.source_kind:
         results = f"influence.md#{model.source_kind}"
+    if issubclass(model, RatingModel) and "reviews" not in model.needs:
+        additions = "text.md#ratings-from-reviews"
     chosen = given.get("What we chose")
     shared = f"It has the [additions that all {model.task_name} models share](../{additions})."
     sections = {
@@ -98,15 +100,15 @@ def inputs(model: type[Recommender]) -> str:
         return f"A log of {log}, with {' and '.join(needs)}. See [Influence]({page})."
     if text_page := TEXT_PAGES.get(model.task_name):
         return f"{text_page.inputs} See [Text](../text.md)."
-    if not model.needs_history:
+    if model.task_name == "ranking" and not model.needs_history:
         return (
             "An item column and any features. A user and a time are optional: with both, the "
             "history\nis summed up in further fields."
         )
     if model.task_name != "ranking":
         who = "a user (or a session), an item and a time or a position"
-        if getattr(model, "clicks_read", None) == 0:
-            who = "users who come back, an item and a time"
+        if not model.needs_history:
+            who = "users who come back and an item"
         return (
             f"A log of clicks with {who}.\n"
             "It takes all features but those of candidates. See [Lists](../lists.md)."

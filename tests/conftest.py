@@ -16,6 +16,7 @@ from hypothesis import settings
 
 import tfattnrec as ta
 from tfattnrec.cli import main
+from tfattnrec.folders import commit_version, staging
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT, is_per_step
 
 os.environ["NO_GCE_CHECK"] = "true"
@@ -55,6 +56,18 @@ def estimator(log):
 @pytest.fixture(scope="session")
 def run_folder(estimator, tmp_path_factory):
     return estimator.save(tmp_path_factory.mktemp("runs") / "din")
+
+
+@pytest.fixture(scope="session")
+def publish_copy():
+    """As `ta.publish`, for a SavedModel that is already written."""
+
+    def publish(saved_model, base):
+        with staging(base) as stage:
+            shutil.copytree(saved_model, stage, dirs_exist_ok=True)
+            return commit_version(stage)
+
+    return publish
 
 
 @pytest.fixture(scope="session")

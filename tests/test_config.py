@@ -1,13 +1,12 @@
-import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 import tfattnrec as ta
 from tfattnrec.cli.options import to_config
-from tfattnrec.config import FeatureConfig, parse_value
-from tfattnrec.tasks.ranking import RankingModel
-from tfattnrec.training import model_class
+from tfattnrec.config import FeatureConfig
+from tfattnrec.models.configured import model_class
 
 REPOSITORY = Path(__file__).parents[1]
 
@@ -71,23 +70,9 @@ def test_a_blank_label_is_not_no_label(tmp_path):
     assert ta.Config.load(tmp_path / "c.yaml").label == "auto"
 
 
-def test_every_setting_and_option_is_documented():
+def test_the_reference_is_current_and_has_every_setting():
     page = (REPOSITORY / "docs/configuration.md").read_text()
-    options = RankingModel.Options.model_fields  # A model's own are on its generated page.
-    gates = [f"pipeline.{key}" for key in type(ta.Config().pipeline).model_fields]
-    keys = [*ta.Config.model_fields.keys() - {"pipeline"}, *options, *gates]
+    written = runpy.run_path(str(REPOSITORY / "scripts/configuration_page.py"))["page"]()
+    assert page == written, "Run `make docs`."
+    keys = ta.Config.model_fields.keys() - {"pipeline"}
     assert [key for key in keys if f"`{key}`" not in page] == []
-
-
-def test_the_documented_defaults_are_the_real_ones():
-    page = (REPOSITORY / "docs/configuration.md").read_text()
-    values = ta.Config().model_dump(mode="json")
-    values |= {f"pipeline.{key}": value for key, value in values["pipeline"].items()}
-    # The others are unset, or depend on the task.
-    fixed = {k: v for k, v in values.items() if v not in (None, []) and not isinstance(v, dict)}
-    stated = {
-        key.strip("`"): default.strip(" `")
-        for keys, default in re.findall(r"(?m)^\| (`.*?`) \|(.*?)\|", page)
-        for key in keys.split(", ")
-    }
-    assert {key: parse_value(stated[key]) for key in fixed} == fixed

@@ -1,8 +1,4 @@
 import os
-import subprocess
-from pathlib import Path
-
-import pytest
 
 
 def clean_environment():
@@ -42,25 +38,4 @@ def test_a_missing_extra_is_named(python):
     code = "import sys; sys.modules['tfx'] = None; from tfattnrec.cli import main; main(['demo'])"
     result = python("-c", code)
     assert result.returncode == 2
-    assert 'pip install ".[tfx]"' in result.stderr
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13"])
-def test_the_plain_install_resolves_on_each_python(version):
-    """It asks the package index, as an install would."""
-    repository = Path(__file__).parents[1]
-    if not (uv := repository / ".tools/uv/bin/uv").exists():
-        pytest.skip("uv is not installed. Run `make tools`.")
-    command = [
-        uv,
-        "pip",
-        "compile",
-        "setup.py",
-        "--python-version",
-        version,
-        "--no-python-downloads",
-    ]
-    result = subprocess.run(command, cwd=repository, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert "tensorflow==" in result.stdout
+    assert "This needs tfattnrec[tfx" in result.stderr

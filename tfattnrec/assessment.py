@@ -7,7 +7,7 @@ import pandas as pd
 
 from tfattnrec.data.log import PARTS
 from tfattnrec.data.samples import Samples
-from tfattnrec.protocol import merit
+from tfattnrec.merit import merit
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Recommender, Task, get_task
 

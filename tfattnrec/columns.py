@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import as_id
+from tfattnrec.values import as_id
 
 LISTS = (list, tuple, set, np.ndarray)
 LIST_MARKS = "|,;^ []{}()"

@@ -21,10 +21,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known[:40])}."
 
 
-def require_extra(extra: str, module: str) -> None:
-    """Name the extra to install if `module`, which it brings, is missing."""
-    if importlib.util.find_spec(module) is None:
+def require_extras(**modules: str) -> None:
+    """Each extra is given with a module that it brings. The error names those that are missing."""
+    missing = [extra for extra, name in modules.items() if importlib.util.find_spec(name) is None]
+    if missing:
+        extras = ",".join(missing)
         raise InputError(
-            f"This needs the {extra!r} extra. In a clone of tfattnrec, run `make setup` "
-            f'or `pip install ".[{extra}]"`.'
+            f"This needs tfattnrec[{extras}]. Install it again with that, as in "
+            f'`pip install ".[{extras}]"` in its clone or `pip install "FILE.whl[{extras}]"`.'
         )

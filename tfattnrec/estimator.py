@@ -17,6 +17,7 @@ from tfattnrec.data.tables import Source
 from tfattnrec.errors import InputError
 from tfattnrec.export import publish
 from tfattnrec.folders import PathLike, local_path
+from tfattnrec.models.configured import model_class
 from tfattnrec.protocol import DEFAULT_K
 from tfattnrec.serving.explanations import Explanation
 from tfattnrec.setups import Setup
@@ -43,7 +44,7 @@ class Estimator:
     ) -> None:
         setup = Setup.of(config, **settings, **({"model": model} if model else {}))
         self.config, self._frames = setup.config, setup.frames
-        training.model_class(self.config)
+        model_class(self.config)
         self._run_config = self.config
         self.metrics: dict[str, Any] = {}
         self._predictions: PredictedRows | None = None
@@ -88,7 +89,7 @@ class Estimator:
         sources = (data, validation, test, items, users, friends, members, member_events)
         tables = dict(zip(PATH_KEYS, sources, strict=True))
         setup = Setup(self.config, self._frames).updated(**tables)
-        model_type = training.model_class(self.config)
+        model_type = model_class(self.config)
         devices.strategy(self.config)  # Workers join before anything else uses TensorFlow.
         start = warm_start or self.config.warm_start
         earlier = start.model if isinstance(start, Estimator) else start

@@ -11,7 +11,7 @@ from tfattnrec.data.chunks import part_chunks
 from tfattnrec.data.fitting import StatisticsBuilder
 from tfattnrec.data.log import PARTS, Log
 from tfattnrec.data.samples import Samples
-from tfattnrec.data.survey import survey
+from tfattnrec.data.surveying import survey
 from tfattnrec.data.tables import Source
 from tfattnrec.data.threads import one_ahead
 from tfattnrec.errors import InputError

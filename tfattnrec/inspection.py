@@ -1,6 +1,6 @@
 """What we understand of a log, before any training."""
 
-from datetime import datetime, timedelta
+from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,9 @@ from tfattnrec.data.tables import Source
 from tfattnrec.data.times import SECOND
 from tfattnrec.errors import InputError
 from tfattnrec.folders import PathLike
+from tfattnrec.models.configured import model_class
 from tfattnrec.schema import FIRST_ID, LISTED, Schema
 from tfattnrec.setups import Setup
-from tfattnrec.training import model_class
 
 QUANTILES = {"min": 0, "median": 0.5, "90%": 0.9, "99%": 0.99, "max": 1}
 _EXAMPLE_WIDTH = 40
@@ -132,7 +132,7 @@ def _shown(time: int | None, as_date: bool) -> str | None:
     if time is None:
         return None
     if as_date:
-        return f"{datetime(1970, 1, 1) + timedelta(seconds=time // SECOND):%Y-%m-%d %H:%M:%S} UTC"
+        return f"{datetime.fromtimestamp(time // SECOND, timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
     return f"{time / SECOND:,.0f} s"
 
 

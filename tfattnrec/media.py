@@ -17,7 +17,7 @@ from tfattnrec.data.components import MAX_COMPONENTS
 from tfattnrec.data.pretrained_networks import load_network
 from tfattnrec.errors import InputError
 from tfattnrec.folders import PathLike, local_path
-from tfattnrec.protocol import as_id
+from tfattnrec.values import as_id
 
 log = logging.getLogger(__name__)
 

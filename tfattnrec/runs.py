@@ -15,9 +15,9 @@ from tfattnrec.backend import tf, writing
 from tfattnrec.config import Config
 from tfattnrec.errors import InputError
 from tfattnrec.folders import PathLike, local_path, next_number, staging, versions, write_whole
+from tfattnrec.models.configured import resolved, untrained
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Recommender
-from tfattnrec.training import resolved, untrained
 
 log = logging.getLogger(__name__)
 

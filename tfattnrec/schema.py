@@ -8,7 +8,8 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from tfattnrec.config import Kind, NegativeSampling
-from tfattnrec.protocol import MAX_HISTORY, DateNumbers, input_name
+from tfattnrec.protocol import MAX_HISTORY, input_name
+from tfattnrec.values import DateNumbers
 
 PADDING, UNKNOWN, FIRST_ID = 0, 1, 2
 """Every embedding table and catalogue starts with a row for padding and one for unknown ids."""

@@ -13,8 +13,8 @@ from tfattnrec.data.log import Log
 from tfattnrec.data.samples import Samples
 from tfattnrec.events import Events
 from tfattnrec.folders import PathLike
+from tfattnrec.models.configured import for_models
 from tfattnrec.tasks import Recommender
-from tfattnrec.training import for_models
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from tfattnrec.config import DataConfig, PipelineConfig
 from tfattnrec.data.drift import check_drift
 from tfattnrec.data.log import Log
 from tfattnrec.data.profiles import Profiler
-from tfattnrec.data.survey import survey
+from tfattnrec.data.surveying import survey
 
 SETTINGS = {
     "features": ["device", "battery", "look", "tags", "campaign_id", "weekday", "is_paid"],

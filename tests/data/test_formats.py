@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tfattnrec as ta
-from tfattnrec.data import cells
+from tfattnrec.data.numbers import read_numbers
 from tfattnrec.data.records import to_example
 from tfattnrec.testing import synthetic_log
 from tfattnrec.testing.checks import assert_same
@@ -214,11 +214,11 @@ def test_an_ambiguous_date_names_the_option_that_settles_it():
     "number", ["-1,234,567.5", "-1.234.567,5", "\u22121\xa0234\xa0567,5", "-1'234'567.5"]
 )
 def test_thousands_are_read_where_there_is_no_doubt(number):
-    assert cells.read_numbers(pd.Series([number, "12"])).tolist() == [-1234567.5, 12]
+    assert read_numbers(pd.Series([number, "12"])).tolist() == [-1234567.5, 12]
 
 
 def test_other_cells_settle_a_decimal_comma():
-    assert cells.read_numbers(pd.Series(["2,5", "1,531"])).tolist() == [2.5, 1.531]
+    assert read_numbers(pd.Series(["2,5", "1,531"])).tolist() == [2.5, 1.531]
 
 
 @pytest.mark.parametrize("form", ["%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M"])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import tfattnrec as ta
-from tfattnrec.export.manifest import frames_for
+from tfattnrec.answers.candidates import frames_for
 from tfattnrec.testing.checks import assert_same
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tfattnrec as ta
 from tfattnrec.data.records import to_example
-from tfattnrec.export import publish_copy, saved_model
+from tfattnrec.export import saved_model
 from tfattnrec.export.manifest import MANIFEST_FILE, manifest
 from tfattnrec.serving import Client, Server
 from tfattnrec.serving.requests import stacked
@@ -241,7 +241,7 @@ def test_an_export_that_stops_halfway_leaves_no_version(
         assert len(client.rank(candidates=[1, 2])) == 2
 
 
-def test_publishers_at_once_get_different_versions(run_folder, tmp_path):
+def test_publishers_at_once_get_different_versions(publish_copy, run_folder, tmp_path):
     (tmp_path / "007").mkdir()
     with ThreadPoolExecutor(6) as pool:
         folders = list(

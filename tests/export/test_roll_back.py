@@ -4,12 +4,11 @@ import pytest
 import tensorflow as tf
 
 import tfattnrec as ta
-from tfattnrec.export import publish_copy
 from tfattnrec.folders import versions
 
 
 @pytest.fixture
-def base(tmp_path):
+def base(publish_copy, tmp_path):
     model = tf.Module()
     model.bias = tf.Variable(1.0)
     add = tf.function(lambda x: {"y": x + model.bias}, [tf.TensorSpec([None], name="x")])
@@ -19,7 +18,7 @@ def base(tmp_path):
     return tmp_path / "base"
 
 
-def test_each_call_goes_one_further_back_and_no_number_is_used_twice(base):
+def test_each_call_goes_one_further_back_and_no_number_is_used_twice(publish_copy, base):
     assert [ta.roll_back(base).name for _ in range(2)] == ["3", "2"]
     assert sorted(versions(base)) == [1, 2]
     assert publish_copy(base / "4.rolled-back", base).name == "5"

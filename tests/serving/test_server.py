@@ -21,7 +21,6 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 import tfattnrec as ta
-from tfattnrec.export import publish_copy
 from tfattnrec.protocol import MAX_MESSAGE_BYTES
 from tfattnrec.serving import Server, rest_json
 from tfattnrec.serving.watcher import Watcher
@@ -270,7 +269,7 @@ def test_the_command_serves_rest_and_ends_cleanly(base):
 
 @pytest.mark.slow
 def test_twenty_swaps_of_an_export_fail_no_request_and_keep_memory_flat(
-    run_folder, tmp_path, wait_until
+    publish_copy, run_folder, tmp_path, wait_until
 ):
     def resident_megabytes():
         return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20

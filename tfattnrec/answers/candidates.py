@@ -10,15 +10,18 @@ import pandas as pd
 from tfattnrec.data.scoring import read_rows
 from tfattnrec.data.tables import Source
 from tfattnrec.data.writing import with_columns
-from tfattnrec.export.manifest import frames_for
-from tfattnrec.protocol import as_id
+from tfattnrec.export.manifest import Interface, manifest
 from tfattnrec.schema import Schema
+from tfattnrec.serving.arguments import as_list
 from tfattnrec.serving.explanations import Explanation, explanation
-from tfattnrec.serving.requests import as_list, recommendations
+from tfattnrec.serving.frames import Frames
+from tfattnrec.serving.requests import recommendations
 from tfattnrec.tasks import Recommender, get_task
 from tfattnrec.tasks.candidates import CandidateSamples
 from tfattnrec.tasks.candidates.live import Live
+from tfattnrec.tasks.candidates.raw_inputs import rank_specs
 from tfattnrec.tasks.task import Metrics
+from tfattnrec.values import as_id
 
 log = logging.getLogger(__name__)
 
@@ -82,3 +85,8 @@ class CandidateAnswers:
         schema = self._model.schema
         learned = schema.tables[schema.of("item")[0].key].values or ()
         return set(map(as_id, items)).difference(learned, self._model.shelf.ids)
+
+
+def frames_for(model: Recommender) -> Frames:
+    """Reads DataFrames as the client does, which knows the schema only from the manifest."""
+    return Frames(manifest(model, {"rank": Interface(rank_specs(model.schema), {}, {})}))

@@ -9,8 +9,10 @@ import pandas as pd
 
 from tfattnrec.config import FileConfig
 from tfattnrec.data import cells
+from tfattnrec.data.feature_cells import read_targets
 from tfattnrec.data.files import open_tables
 from tfattnrec.data.log import is_missing
+from tfattnrec.data.numbers import read_weights
 from tfattnrec.data.tables import Source, Table
 from tfattnrec.data.writing import with_columns
 from tfattnrec.errors import InputError
@@ -50,12 +52,12 @@ class TextAnswers:
         target, weight = schema.feature(TARGET), names.get("weight", schema.columns.weight)
         for table, batch, parts in self._batches(rows, history, names):
             with cells.cells_of(table.name):
-                targets = cells.read_targets(
+                targets = read_targets(
                     batch[table.require(names.get("label", target.column))], target
                 )
                 weights = 1.0 - is_missing(targets)
                 if weight not in (None, "none"):
-                    weights *= cells.read_weights(batch[table.require(str(weight))])
+                    weights *= read_weights(batch[table.require(str(weight))])
             for number, request in enumerate(self._live.requests.of_frame(parts, BATCH_SIZE)):
                 own = slice(number * BATCH_SIZE, (number + 1) * BATCH_SIZE)
                 found = self._live("figures", request | {TARGET: targets[own]})

@@ -1,4 +1,4 @@
-"""The commands that ask a stored model about one user: `recommend` and `explain`."""
+"""The commands that ask a stored model: `recommend`, `explain` and `predict`."""
 
 import csv
 import json
@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
-from tfattnrec.cli.console import echo_explanation
-from tfattnrec.cli.options import all_of, assigned
+from tfattnrec.cli.console import (
+    echo_explanation,
+)
+from tfattnrec.cli.options import FILE_OPTIONS, all_of, assigned
 from tfattnrec.errors import InputError
 from tfattnrec.folders import local_path
 from tfattnrec.protocol import DEFAULT_K
@@ -157,3 +159,27 @@ def _number(text: str) -> float | str:
     with suppress(ValueError):
         return float(text)
     return text
+
+
+@click.command()
+@click.argument("run")
+@click.argument("data")
+@click.option("--history", metavar="FILE", help="Earlier events, such as the training log.")
+@click.option("--user", metavar="COLUMN", help="[default: as in training]")
+@click.option("--item", metavar="COLUMN", help="[default: as in training]")
+@click.option("--time", metavar="COLUMN", help="[default: as in training]")
+@click.option("--session", metavar="COLUMN", help="Stands in for the user.")
+@click.option("--label", metavar="COLUMN", help="[default: as in training]")
+@click.option("--slot", metavar="COLUMN", help="[default: as in training]")
+@click.option("--text", metavar="A,B", help="[default: as in training]")
+@all_of(FILE_OPTIONS)
+def predict(run: str, data: str, history: str | None, **columns: str | None) -> None:
+    """Print the rows of DATA with a score each, as CSV.
+
+    A row's history is its user's earlier rows that have a label, and those of --history.
+    """
+    from tfattnrec.data.writing import write_csv
+    from tfattnrec.estimator import Estimator
+
+    given = {role: name for role, name in columns.items() if name}
+    write_csv(Estimator.load(run).predict(data, history, **given), sys.stdout)

@@ -1,47 +1,40 @@
 """The `pipeline` commands for a cluster."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tfattnrec.cli.options import model_option, to_config, training_options
+from tfattnrec.cli.options import model_option, setting, to_config, training_options
 from tfattnrec.config import Config, KubeflowConfig
 
 _FILE = click.Path(exists=True, dir_okay=False)
+_of_cluster = partial(setting, of=KubeflowConfig)
 
 
 @click.command("compile")
 @model_option
 @training_options
 @click.option("--output", required=True, metavar="FILE", help="The spec to write.")
-@click.option("--root", metavar="URI", help="Holds artifacts and models. On Vertex, gs://...")
-@click.option("--image", metavar="IMAGE", help="Built from pipelines/Dockerfile.")
-@click.option("--target", type=click.Choice(["kubeflow", "vertex"]), help="[default: kubeflow]")
-@click.option("--volume", metavar="CLAIM", help="The tasks' shared volume.  [default: tfattnrec]")
-@click.option("--mount", metavar="DIR", help="Where it is mounted.  [default: the root]")
-@click.option("--cpu", type=float, metavar="CORES", help="For each task.")
-@click.option("--memory", metavar="SIZE", help="For each task, such as 8Gi.")
-@click.option("--trainer-cpu", type=float, metavar="CORES", help="[default: --cpu]")
-@click.option("--trainer-memory", metavar="SIZE", help="[default: --memory]")
-@click.option("--gpus", type=int, metavar="N", help="For the Trainer.  [default: 0]")
-@click.option("--gpu-type", metavar="NAME", help="[default: nvidia.com/gpu, or NVIDIA_TESLA_T4]")
-@click.option("--retries", type=int, metavar="N", help="Of a task that fails.  [default: 0]")
-@click.option(
-    "--metadata",
-    metavar="STORE",
-    help="sqlite, mysql://USER@HOST/DATABASE or grpc://HOST:PORT.  [default: sqlite]",
-)
-@click.option(
-    "--secret",
-    metavar="VARIABLE=SECRET/KEY",
-    multiple=True,
-    help="Sets a variable from a Kubernetes secret. Repeatable.",
-)
-def compile_(output: str, secret: tuple[str, ...], **flags: Any) -> None:
+@_of_cluster("root", "URI")
+@_of_cluster("image", "IMAGE")
+@_of_cluster("target")
+@_of_cluster("volume", "CLAIM")
+@_of_cluster("mount", "DIR")
+@_of_cluster("cpu", "CORES", type=float)
+@_of_cluster("memory", "SIZE")
+@_of_cluster("trainer_cpu", "CORES", type=float)
+@_of_cluster("trainer_memory", "SIZE")
+@_of_cluster("gpus", "N", type=int)
+@_of_cluster("gpu_type", "NAME")
+@_of_cluster("retries", "N", type=int)
+@_of_cluster("metadata", "STORE")
+@_of_cluster("secrets", "VARIABLE=SECRET/KEY", multiple=True)
+def compile_(output: str, secrets: tuple[str, ...], **flags: Any) -> None:
     """Write a spec for Kubeflow Pipelines or Vertex AI. All paths are the cluster's."""
-    flags["secrets"] = dict(each.partition("=")[::2] for each in secret)
+    flags["secrets"] = dict(each.partition("=")[::2] for each in secrets)
     given = {key: flags.pop(key) for key in KubeflowConfig.model_fields}
     cluster = {key: value for key, value in given.items() if value is not None}
     config = to_config(local=False, **flags).updated({"pipeline.kubeflow": cluster})

@@ -2,104 +2,65 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from tfattnrec.config import Config, parse_value
+from tfattnrec.config import PATH_KEYS, Config, Settings, parse_value
 from tfattnrec.errors import InputError
 
 _FEATURE = "NAME[:TYPE[:WIDTH]]"
 
-model_option = click.option(
-    "--model", metavar="NAME", help="See `tfattnrec models`.  [default: din]"
-)
+
+def setting(
+    key: str, metavar: str | None = None, of: type[Settings] = Config, **options: Any
+) -> Callable[[Any], Any]:
+    """A flag with the setting's own description. If it is not given, the config's value holds."""
+    field, flag = of.model_fields[key], key.replace("_", "-")
+    text = str(field.description).replace("`", "")
+    if options.get("multiple"):
+        flag, text = options.pop("flag", flag.removesuffix("s")), f"{text} Repeatable."
+    if get_origin(field.annotation) is Literal:
+        options["type"] = click.Choice(get_args(field.annotation))
+    if field.default not in (None, (), {}, "auto") and not options.get("is_flag"):
+        text += f"  [default: {field.default}]"
+    return click.option(f"--{flag}", key, metavar=metavar, help=text, **options)
+
+
+model_option = setting("model", "NAME")
 
 FILE_OPTIONS = [
-    click.option("--encoding", metavar="NAME", help="Of text files.  [default: utf-8]"),
-    click.option("--header", metavar="A,B,C", help="The columns of a file that has no header row."),
-    click.option(
-        "--date-order",
-        type=click.Choice(["day-first", "month-first", "year-first"]),
-        help="For dates like 03/04/2024.  [default: as the column shows]",
-    ),
-    click.option(
-        "--time-format",
-        type=click.Choice(["seconds", "spreadsheet"]),
-        help="Whether times like 45352.5 count seconds, or days as a spreadsheet does.",
-    ),
+    setting("encoding", "NAME"),
+    setting("header", "A,B,C"),
+    setting("date_order"),
+    setting("time_format"),
 ]
 
 _OPTIONS = [
     click.argument("data", required=False),
     click.option("--config", metavar="FILE", help="A YAML file of settings. Flags override it."),
-    click.option("--user", metavar="COLUMN", help="[default: user_id, or group_id]"),
-    click.option("--item", metavar="COLUMN", help="[default: item_id]"),
-    click.option("--time", metavar="COLUMN", help="[default: timestamp]"),
-    click.option(
-        "--session", metavar="COLUMN", help="Stands in for the user.  [default: session_id]"
-    ),
-    click.option(
-        "--label",
-        metavar="COLUMN",
-        help='A 0/1 column, a rule such as "rating>=4", or none. For a text model, the column '
-        "of ratings, tags or classes.  [default: label, rating or tags]",
-    ),
-    click.option(
-        "--slot", metavar="COLUMN", help="An impression's place on its page, for dstn's context."
-    ),
-    click.option("--weight", metavar="COLUMN", help="How much each row counts."),
-    click.option(
-        "--history-column", metavar="COLUMN", help="Lists each row's earlier items, oldest first."
+    *(
+        setting(key, "COLUMN")
+        for key in ("user", "item", "time", "session", "label", "slot", "weight", "history_column")
     ),
     *FILE_OPTIONS,
     *(
-        click.option(flag, key, metavar=_FEATURE, multiple=True, help=f"{meaning} Repeatable.")
-        for flag, key, meaning in [
-            ("--feature", "features", "Belongs to the request, as the device does."),
-            ("--item-feature", "item_features", "Is fixed for each item, as its category is."),
-            ("--user-feature", "user_features", "Is fixed for each user."),
-            ("--candidate-feature", "candidate_features", "Belongs to one showing of an item."),
-            ("--history-feature", "history_features", "Is known only once an event is past."),
-        ]
+        setting(f"{scope}features", _FEATURE, multiple=True)
+        for scope in ("", "item_", "user_", "candidate_", "history_")
     ),
-    click.option("--text", metavar="A,B", help="The columns that a text is in.  [default: text]"),
-    click.option("--domain", metavar="COLUMN", help="For classification.  [default: domain]"),
-    click.option("--target-domain", metavar="NAME", help="The one that the model is for."),
-    click.option(
-        "--text-encoder",
-        metavar="NAME|DIR",
-        help="A pretrained network for deepclfm, which a name downloads.",
-    ),
-    click.option(
-        "--vectors",
-        multiple=True,
-        metavar="COLUMN=FILE",
-        help="Pretrained vectors to start a table from. Repeatable.",
-    ),
-    click.option("--freeze-vectors", is_flag=True, default=None, help="Keep them as they are."),
-    click.option("--items", metavar="FILE", help="A table of item features."),
-    click.option("--users", metavar="FILE", help="A table of user features."),
-    click.option("--friends", metavar="FILE", help="A row for each user and one of their friends."),
-    click.option("--friend", metavar="COLUMN", help="In that table.  [default: friend_id]"),
-    click.option("--members", metavar="FILE", help="A row for each group and one of its members."),
-    click.option(
-        "--member", metavar="COLUMN", help="In that one.  [default: member_id or user_id]"
-    ),
-    click.option("--member-events", metavar="FILE", help="What members did by themselves."),
-    click.option("--validation", metavar="FILE", help="[default: cut from DATA by time]"),
-    click.option("--test", metavar="FILE", help="[default: cut from DATA by time]"),
-    click.option(
-        "--window",
-        type=int,
-        metavar="N",
-        help="DATA has a file a day: use the newest N, and hold out the last.",
-    ),
-    click.option("--warm-start", metavar="RUN", help="Start from the weights of this run folder."),
-    click.option("--task", metavar="NAME", help="For a model that has several."),
-    click.option("--epochs", type=int, metavar="N", help="The most to train.  [default: 20]"),
-    click.option("--batch-size", type=int, metavar="N", help="[default: by model and size of log]"),
-    click.option("--seed", type=int, metavar="N", help="[default: 0]"),
+    setting("text", "A,B"),
+    setting("domain", "COLUMN"),
+    setting("target_domain", "NAME"),
+    setting("text_encoder", "NAME|DIR"),
+    setting("vectors", "COLUMN=FILE", multiple=True, flag="vectors"),
+    setting("freeze_vectors", is_flag=True, default=None),
+    *(setting(key, "FILE") for key in PATH_KEYS if key != "data"),
+    setting("friend", "COLUMN"),
+    setting("member", "COLUMN"),
+    setting("window", "N", type=int),
+    setting("warm_start", "RUN"),
+    setting("task", "NAME"),
+    *(setting(key, "N", type=int) for key in ("epochs", "batch_size", "seed")),
     click.option(
         "--set",
         "assignments",

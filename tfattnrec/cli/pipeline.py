@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
+from tfattnrec.cli import kubeflow
 from tfattnrec.cli.console import echo_figures, echo_metrics
 from tfattnrec.cli.options import model_option, to_config, training_options
 
 
-@click.group()
+@click.group(commands=[kubeflow.compile_, kubeflow.submit, kubeflow.node])
 def pipeline() -> None:
     """The TFX pipeline."""
 

@@ -1,4 +1,4 @@
-"""The command that runs the development server."""
+"""The commands for a folder of versions: `serve` and `rollback`."""
 
 import signal
 from contextlib import suppress
@@ -32,3 +32,13 @@ def serve(base_path: str, name: str, port: int, rest_port: int | None, host: str
         if server.rest_address:
             click.echo(f"REST is at http://{server.rest_address}/v1/models/{name}", err=True)
         server.wait()
+
+
+@click.command()
+@click.argument("base_path")
+@click.option("--to", type=int, metavar="VERSION", help="[default: the one before the newest]")
+def rollback(base_path: str, to: int | None) -> None:
+    """Make the servers of BASE_PATH go back to an earlier version."""
+    from tfattnrec.export import roll_back
+
+    click.echo(f"Rolled back to {roll_back(base_path, to)}")

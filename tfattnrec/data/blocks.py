@@ -1,18 +1,18 @@
 """A block: chunks in memory, indexed so that any batch of samples can be cut from them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from tfattnrec.data.cells import UNLABELLED
 from tfattnrec.data.hashing import mix
 from tfattnrec.data.histories import Histories, expand_ranges, run_starts
+from tfattnrec.data.labels import UNLABELLED
 from tfattnrec.data.negatives import NegativeSampler
 from tfattnrec.data.times import NOW, SECOND
 from tfattnrec.protocol import ABOVE, ABOVE_COUNT, ABSENT
-from tfattnrec.schema import LISTED, Feature, Scope
+from tfattnrec.schema import LISTED, Columns, Feature, Scope
 
 Arrays = dict[str, np.ndarray]
 
@@ -49,48 +49,30 @@ class Block:
 
     def request(self, targets: np.ndarray) -> Arrays:
         """All that is known before each target: its user, context, time, history and page."""
-        history = self._history(self._ends(targets), self._time[targets])
         return {
             "user": self.values["user"][targets],
             **self.features("context", targets),
-            **history,
+            "time": _in_seconds(self._time[targets]),
+            **self._history(targets),
             **(self._above(targets) if self._has_slots else {}),
         }
 
     def first_request(self, targets: np.ndarray) -> Arrays:
         """The time and history at the first target of each target's user."""
-        if LISTED in self.values:
-            return self._history(targets, self._time[targets])
-        return self._history(self._first_ends[self._starts[targets]], self.column("since", targets))
+        history = self._cut(self._first_ends[self._starts[targets]])
+        return {"time": _in_seconds(self.column("since", targets)), **history}
 
     def negatives(self, targets: np.ndarray, sampler: NegativeSampler, epoch: int) -> np.ndarray:
         """Catalogue rows [B, K] of items that are not in each target's chunk."""
         positives = self.values["item"][targets]
         events = mix(self.column("group", targets), self._time[targets], positives)
-        return sampler.draw(events, positives, self._is_in_chunk(targets), epoch)
+        return sampler.draw(events, positives, partial(self._has_seen, targets), epoch)
 
     def clicks_before(self, targets: np.ndarray) -> np.ndarray:
-        if LISTED in self.values:
-            return np.count_nonzero(self.values[LISTED][targets], axis=1)
         return self.column("earlier_clicks", targets)
 
-    def _ends(self, targets: np.ndarray) -> np.ndarray:
-        return targets if LISTED in self.values else self._histories.moment_start[targets]
-
-    def _history(self, ends: np.ndarray, times: np.ndarray) -> Arrays:
-        seconds = np.where(times == NOW, ABSENT, times // SECOND)
-        return {"time": seconds, **(self._listed if LISTED in self.values else self._cut)(ends)}
-
-    def _listed(self, targets: np.ndarray) -> Arrays:
-        """As a request that lists only clicks, without their times."""
-        lengths = self.clicks_before(targets).astype(np.int32)
-        items = self.values[LISTED][targets, : lengths.max(initial=1)]
-        return {
-            "history_length": lengths,
-            "history": items,
-            "history_labels": np.full(items.shape, ABSENT, np.int32),
-            "history_times": np.full(items.shape, ABSENT, np.int64),
-        }
+    def _history(self, targets: np.ndarray) -> Arrays:
+        return self._cut(self._histories.moment_start[targets])
 
     def _cut(self, ends: np.ndarray) -> Arrays:
         steps, lengths = self._histories.cut(ends)
@@ -112,16 +94,10 @@ class Block:
         items = _padded({ABOVE: self.values["item"][events]}, counts)
         return items | {ABOVE_COUNT: counts.astype(np.int32)}
 
-    def _is_in_chunk(self, targets: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        def check(items: np.ndarray) -> np.ndarray:
-            pairs = self._starts[targets, None] << 32 | items
-            nearest = np.searchsorted(self._pairs, pairs).clip(max=len(self._pairs) - 1)
-            seen = self._pairs[nearest] == pairs
-            if LISTED in self.values:
-                seen |= (items[..., None] == self.values[LISTED][targets, None]).any(axis=-1)
-            return seen
-
-        return check
+    def _has_seen(self, targets: np.ndarray, items: np.ndarray) -> np.ndarray:
+        pairs = self._starts[targets, None] << 32 | items
+        nearest = np.searchsorted(self._pairs, pairs).clip(max=len(self._pairs) - 1)
+        return self._pairs[nearest] == pairs
 
     @property
     def _starts(self) -> np.ndarray:
@@ -144,6 +120,45 @@ class Block:
         """At each chunk's start, the position of its first event that is not before `since`."""
         earlier = self._starts[self._time < self.chunks["since"].to_numpy()]
         return np.arange(len(self._starts)) + np.bincount(earlier, minlength=len(self._starts))
+
+
+class ListedBlock(Block):
+    """Each event brings its own history, which lists only clicks, without their times."""
+
+    def first_request(self, targets: np.ndarray) -> Arrays:
+        return {"time": _in_seconds(self._time[targets]), **self._history(targets)}
+
+    def clicks_before(self, targets: np.ndarray) -> np.ndarray:
+        return np.count_nonzero(self.values[LISTED][targets], axis=1)
+
+    def _history(self, targets: np.ndarray) -> Arrays:
+        lengths = self.clicks_before(targets).astype(np.int32)
+        items = self.values[LISTED][targets, : lengths.max(initial=1)]
+        return {
+            "history_length": lengths,
+            "history": items,
+            "history_labels": np.full(items.shape, ABSENT, np.int32),
+            "history_times": np.full(items.shape, ABSENT, np.int64),
+        }
+
+    def _has_seen(self, targets: np.ndarray, items: np.ndarray) -> np.ndarray:
+        listed = (items[..., None] == self.values[LISTED][targets, None]).any(axis=-1)
+        return listed | super()._has_seen(targets, items)
+
+
+def block_of(
+    chunks: pd.DataFrame,
+    values: Mapping[str, np.ndarray],
+    features: Sequence[Feature],
+    history_length: int,
+    columns: Columns,
+) -> Block:
+    kind = ListedBlock if columns.history else Block
+    return kind(chunks, values, features, history_length, has_slots=columns.slot is not None)
+
+
+def _in_seconds(times: np.ndarray) -> np.ndarray:
+    return np.where(times == NOW, ABSENT, times // SECOND)
 
 
 def _padded(per_step: Arrays, lengths: np.ndarray) -> Arrays:

@@ -13,8 +13,8 @@ from tfattnrec.data.roles import TITLE
 from tfattnrec.data.tables import Table
 from tfattnrec.data.tallies import Fold
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import as_id
 from tfattnrec.schema import TOTALS, Catalogue, Feature
+from tfattnrec.values import as_id
 
 
 class CatalogueBuilder:

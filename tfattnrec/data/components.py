@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.data import cells
+from tfattnrec.data.feature_cells import read_feature
+from tfattnrec.data.numbers import read_places
 from tfattnrec.data.tables import Table
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Feature
@@ -41,7 +43,7 @@ class Components:
             with cells.cells_of(table.name):
                 for batch in table.batches():
                     columns = (batch[table.require(name)] for name in self.value_columns)
-                    rows.append(np.column_stack([cells.read_feature(c, number) for c in columns]))
+                    rows.append(np.column_stack([read_feature(c, number) for c in columns]))
         owners, ids = pd.factorize(places["id"])
         order = places.groupby("id")["place"].rank().to_numpy(int) - 1
         values = np.full((len(ids), *self.feature.shape), np.nan, np.float32)
@@ -100,7 +102,7 @@ def _places(tables: Sequence[Table], id_column: str, name: str) -> pd.DataFrame:
     for table in tables:
         with cells.cells_of(table.name):
             for batch in table.batches():
-                place = cells.read_places(batch[table.require(name)], f"a {name} is a whole number")
+                place = read_places(batch[table.require(name)], f"a {name} is a whole number")
                 batches.append(pd.DataFrame({"place": place, "row": batch.index, "in": table.name}))
     places = pd.concat(batches, ignore_index=True).assign(id=_ids(tables, id_column))
     if (repeated := places.duplicated(["id", "place"])).any():

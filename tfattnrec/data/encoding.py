@@ -7,8 +7,9 @@ import pandas as pd
 
 from tfattnrec.backend import tf
 from tfattnrec.data.words import Words, words_of
-from tfattnrec.protocol import MAX_VALUES, SEPARATOR, WHOLE_FLOAT
+from tfattnrec.protocol import MAX_VALUES
 from tfattnrec.schema import FIRST_ID, PADDING, UNKNOWN, Feature, Schema
+from tfattnrec.values import SEPARATOR, WHOLE_FLOAT
 
 
 class Lookup(tf.Module):

@@ -10,10 +10,12 @@ import pandas as pd
 from tfattnrec.columns import LISTS
 from tfattnrec.config import Kind
 from tfattnrec.data import cells
+from tfattnrec.data.feature_cells import QUOTED_LIST, read_vectors
+from tfattnrec.data.numbers import to_numbers
 from tfattnrec.data.tables import Table
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import Feature, Scope
+from tfattnrec.values import SEPARATOR
 
 MAX_UNTYPED_CATEGORIES = 1000
 
@@ -48,7 +50,7 @@ def with_types(declared: Sequence[Declared], words: int) -> list[Feature]:
             kind = each.kind or _infer_kind(values)
             own: dict[str, Any] = {"words": words} if kind == "text" else {}
             if kind == "vector" and len(values):
-                own["size"] = len(cells.read_vectors(values.iloc[:1])[0])
+                own["size"] = len(read_vectors(values.iloc[:1])[0])
         features.append(
             Feature(column=each.column, scope=each.scope, kind=kind, width=each.width, **own)
         )
@@ -96,10 +98,10 @@ def _infer_kind(values: pd.Series) -> Kind:
     values = values.drop_duplicates()
     if values.str.fullmatch(_VECTOR).any():
         return "vector"
-    lists = values.str.contains(SEPARATOR, regex=False) | values.str.match(cells.QUOTED_LIST)
+    lists = values.str.contains(SEPARATOR, regex=False) | values.str.match(QUOTED_LIST)
     if lists.any():
         return "multi"
-    numbers, unreadable = cells.to_numbers(values)
+    numbers, unreadable = to_numbers(values)
     # As categories, these would lose their meaning silently. As numbers, they get a message.
     amounts = values.str.fullmatch(_AMOUNT).to_numpy(bool)
     if (unreadable & ~amounts).sum() * 2 >= len(values):

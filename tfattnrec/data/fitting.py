@@ -19,7 +19,6 @@ from tfattnrec.data.survey import Survey
 from tfattnrec.data.tallies import Fold
 from tfattnrec.data.words import word_lists
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import (
     EVENT_SCOPES,
     FIRST_ID,
@@ -31,6 +30,7 @@ from tfattnrec.schema import (
     Schema,
     Table,
 )
+from tfattnrec.values import SEPARATOR
 
 log = logging.getLogger(__name__)
 

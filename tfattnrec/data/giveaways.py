@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tfattnrec.data import cells
+from tfattnrec.data.numbers import to_numbers
 from tfattnrec.data.witnesses import LowestKeys
 from tfattnrec.schema import Giveaway
 
@@ -54,7 +54,7 @@ def giveaway(column: str, values: pd.Series, labels: np.ndarray) -> Giveaway | N
 
 
 def _codes(values: pd.Series) -> np.ndarray:
-    numbers, unreadable = cells.to_numbers(values)
+    numbers, unreadable = to_numbers(values)
     if unreadable.any() or len(np.unique(numbers)) <= _BINS:
         return pd.factorize(values.astype(str))[0]
     edges = np.nanquantile(numbers, np.arange(1, _BINS) / _BINS)

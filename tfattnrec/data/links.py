@@ -12,8 +12,8 @@ from tfattnrec.data.roles import DEFAULT_NAMES, GROUP, clock_of
 from tfattnrec.data.tables import Table
 from tfattnrec.data.times import SECOND, read_times
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import ALWAYS, FIRST_ID, Clock, Columns, Links, Schema
+from tfattnrec.values import SEPARATOR
 
 MAX_LINKS = 20_000_000
 """Of each kind. They are stored in the schema and in the export, each one file."""

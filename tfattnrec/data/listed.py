@@ -13,8 +13,9 @@ from tfattnrec.config import AUTO, DataConfig
 from tfattnrec.data import cells
 from tfattnrec.data.tables import Table
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import MAX_HISTORY, SEPARATOR
+from tfattnrec.protocol import MAX_HISTORY
 from tfattnrec.schema import LISTED, Catalogue, Feature
+from tfattnrec.values import SEPARATOR
 
 _MARK = re.compile(r"[,;^/>]")
 _SAMPLE = 10_000

@@ -12,10 +12,13 @@ from tfattnrec.columns import folded
 from tfattnrec.config import AUTO, DataConfig
 from tfattnrec.data import cells, roles
 from tfattnrec.data.components import Components, find_components
+from tfattnrec.data.feature_cells import code_feature, read_feature, read_targets
 from tfattnrec.data.files import open_tables
 from tfattnrec.data.hashing import hash_text, mix
+from tfattnrec.data.labels import read_grades, read_labels
 from tfattnrec.data.links import LinkTable, member_column
 from tfattnrec.data.listed import code_lists
+from tfattnrec.data.numbers import read_slots, read_weights
 from tfattnrec.data.spans import Span, Use, find_spans
 from tfattnrec.data.tables import Source, Table
 from tfattnrec.data.text_roles import Target, text_features
@@ -239,14 +242,14 @@ def read_events(
             else np.int64(0),
             "label": np.int8(1),
             "grade": np.int8(0),
-            "page_slot": cells.read_slots(column(columns.slot)) if columns.slot else np.int8(0),
+            "page_slot": read_slots(column(columns.slot)) if columns.slot else np.int8(0),
         }
         events["sample_weight"] = (
-            cells.read_weights(column(columns.weight)) if columns.weight else np.int8(1)
+            read_weights(column(columns.weight)) if columns.weight else np.int8(1)
         )
         if label := columns.label:
-            events["label"] = cells.read_labels(column(label.column), label, labels_required)
-            events["grade"] = cells.read_grades(column(label.column), label)
+            events["label"] = read_labels(column(label.column), label, labels_required)
+            events["grade"] = read_grades(column(label.column), label)
         for feature in features:
             if feature.scope in EVENT_SCOPES:
                 absent = feature in optional and not table.find(feature.column)
@@ -271,13 +274,13 @@ def text_columns(features: Sequence[Feature]) -> list[str]:
 def feature_column(column: pd.Series, feature: Feature) -> Any:
     """A feature's raw values as events hold them."""
     if feature.role == TARGET:
-        targets = cells.read_targets(column, feature)
+        targets = read_targets(column, feature)
         return pd.Categorical(targets) if feature.is_text else targets
     if feature.role == LISTED:
         return code_lists(column, feature)
     if feature.is_text:
-        return cells.code_feature(column, feature)
-    return as_column(cells.read_feature(column, feature))
+        return code_feature(column, feature)
+    return as_column(read_feature(column, feature))
 
 
 def as_column(values: np.ndarray) -> Any:

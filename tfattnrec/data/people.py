@@ -9,8 +9,8 @@ from tfattnrec.data.catalogues import CatalogueBuilder
 from tfattnrec.data.left_out import LeftOut
 from tfattnrec.data.log import ALONE, OF_MEMBERS, UNASSIGNED, Log
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import ALWAYS, FIRST_ID, Calendar, Catalogue, Links, Schema, Scope
+from tfattnrec.values import SEPARATOR
 
 
 class People:

@@ -10,8 +10,8 @@ from tfattnrec.data.log import ROWS_PER_TABLE, Log, is_missing
 from tfattnrec.data.spans import Span
 from tfattnrec.data.survey import Survey
 from tfattnrec.data.witnesses import EventKeys, LowestKeys
-from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import LISTED, Feature, Frozen
+from tfattnrec.values import SEPARATOR
 
 SAMPLED_EVENTS = 10_000
 FREQUENT_VALUES = 50

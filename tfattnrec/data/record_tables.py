@@ -14,7 +14,7 @@ from tfattnrec.config import Kind
 from tfattnrec.data.tables import Table
 from tfattnrec.data.text_files import Header, TextFile, find_header
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import SEPARATOR
+from tfattnrec.values import SEPARATOR
 
 RECORDS_AT_ONCE = 50_000
 """Fewer than a batch of Arrow's, as each cell is an object of Python's."""

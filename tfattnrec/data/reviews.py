@@ -8,7 +8,7 @@ import pandas as pd
 from tfattnrec.backend import tf
 from tfattnrec.config import DataConfig
 from tfattnrec.data.words import as_tensor, words_of
-from tfattnrec.errors import InputError, require_extra
+from tfattnrec.errors import InputError, require_extras
 from tfattnrec.schema import FIRST_ID, TARGET, TEXT, Reviews, Schema, Scope
 
 MAX_WORDS = 2**26
@@ -30,7 +30,7 @@ def find_reviews(schema: Schema, chunks: Iterable[pd.DataFrame], config: DataCon
         )
     vectors = b""
     if config.text_encoder:
-        require_extra("text", "transformers")
+        require_extras(text="transformers")
         from tfattnrec.data.pretrained_networks import encode_texts
 
         vectors = encode_texts(kept[TEXT].tolist(), config.text_encoder).astype("<f2").tobytes()

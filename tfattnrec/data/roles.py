@@ -6,7 +6,9 @@ from tfattnrec.config import AUTO, DataConfig, FeatureConfig, FileConfig
 from tfattnrec.data import cells
 from tfattnrec.data.components import Components
 from tfattnrec.data.feature_types import Declared, with_types
+from tfattnrec.data.labels import LABEL_WORDS, parse_label
 from tfattnrec.data.listed import listed_feature
+from tfattnrec.data.numbers import MISSING_WORDS
 from tfattnrec.data.tables import Table
 from tfattnrec.data.text_roles import Target
 from tfattnrec.data.times import find_clock
@@ -55,7 +57,7 @@ def find_columns(
         column = find("label", config.label)
         label = Label(column=column) if column else None
     else:
-        rule = cells.parse_label(str(config.label))
+        rule = parse_label(str(config.label))
         label = rule.model_copy(update={"column": table.require(rule.column)})
     columns = Columns(
         user=(session or user) if by_session else (user or session),
@@ -172,9 +174,9 @@ def check_no_label_is_overlooked(log: Sequence[Table], used: Sequence[str | None
                 break
             for name in seen.keys() & names:
                 cells_seen = batch[name].dropna().astype(str).unique()
-                words = {cell.strip().lower() for cell in cells_seen} - cells.MISSING_WORDS
-                if words <= cells.LABEL_WORDS.keys():
-                    seen[name] |= {cells.LABEL_WORDS[word] for word in words}
+                words = {cell.strip().lower() for cell in cells_seen} - MISSING_WORDS
+                if words <= LABEL_WORDS.keys():
+                    seen[name] |= {LABEL_WORDS[word] for word in words}
                 else:
                     del seen[name]
     for name, labels in seen.items():

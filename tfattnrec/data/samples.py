@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.backend import tf
-from tfattnrec.data.blocks import Block
+from tfattnrec.data.blocks import Block, block_of
 from tfattnrec.data.encoding import Encoder, look_up
 from tfattnrec.data.hashing import mix
 from tfattnrec.data.listed import as_rows
@@ -217,7 +217,7 @@ class Samples:
                 if feature.role == LISTED
                 else encoder.array(feature, from_column(column, feature))
             )
-        block = Block(chunks, values, schema.features, length, schema.columns.slot is not None)
+        block = block_of(chunks, values, schema.features, length, schema.columns)
         chance = mix(*(block.column(name, block.targets) for name in ("group", "time"))) % 2**20
         block.targets = block.targets[self.keeps(block) & (chance < self._share * 2**20)]
         return block

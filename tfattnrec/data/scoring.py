@@ -9,16 +9,19 @@ import pandas as pd
 
 from tfattnrec.config import DataConfig, FileConfig
 from tfattnrec.data.catalogues import CatalogueBuilder, extended
-from tfattnrec.data.cells import UNLABELLED, cells_of, parse_label, read_feature, read_ids, refuse
+from tfattnrec.data.cells import cells_of, read_ids, refuse
 from tfattnrec.data.chunks import make_chunks, sort_events
+from tfattnrec.data.feature_cells import read_feature
 from tfattnrec.data.files import open_tables
+from tfattnrec.data.labels import UNLABELLED, parse_label
 from tfattnrec.data.log import groups_of, missing_values, read_events
 from tfattnrec.data.roles import clock_of
 from tfattnrec.data.tables import FrameTable, Source, Table
 from tfattnrec.data.times import NOW
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import MAX_MEMBERS, MEMBERS, SEPARATOR
+from tfattnrec.protocol import MAX_MEMBERS, MEMBERS
 from tfattnrec.schema import ALWAYS, Catalogue, Clock, Columns, Feature, Links, Schema, Scope
+from tfattnrec.values import SEPARATOR
 
 log = logging.getLogger(__name__)
 

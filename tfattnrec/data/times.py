@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from dateutil import parser
 
 from tfattnrec.config import AUTO, FileConfig
-from tfattnrec.data.cells import CellError, distinct_text, refuse, to_numbers
-from tfattnrec.protocol import DateNumbers, from_date_numbers, microseconds_per_unit
+from tfattnrec.data.cells import CellError, distinct_text, refuse
+from tfattnrec.data.numbers import to_numbers
 from tfattnrec.schema import Clock
+from tfattnrec.values import DateNumbers, from_date_numbers, microseconds_per_unit
 
 SECOND = 1_000_000
 NOW = np.iinfo(np.int64).max

@@ -7,12 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from tfattnrec.data import cells
+from tfattnrec.data import cells, feature_cells
 from tfattnrec.data.files import open_tables
+from tfattnrec.data.numbers import read_numbers
 from tfattnrec.data.tables import Source, reading
 from tfattnrec.errors import InputError
 from tfattnrec.folders import local_path
-from tfattnrec.protocol import as_id
+from tfattnrec.values import as_id
 
 Vectors: TypeAlias = Source | Mapping[Any, Sequence[float]]
 
@@ -72,9 +73,9 @@ def _numbers(columns: pd.DataFrame, name: str) -> np.ndarray:
     if columns.shape[1] == 0:
         raise InputError(f"{name} needs an id in its first column, and numbers in the others.")
     if columns.shape[1] > 1:
-        numbers = np.column_stack([cells.read_numbers(each) for _, each in columns.items()])
+        numbers = np.column_stack([read_numbers(each) for _, each in columns.items()])
     else:
-        numbers = pd.DataFrame(cells.read_vectors(columns.iloc[:, 0])).to_numpy(float)
+        numbers = pd.DataFrame(feature_cells.read_vectors(columns.iloc[:, 0])).to_numpy(float)
     if np.isnan(numbers).any():
         row = columns.index[np.isnan(numbers).any(axis=1).argmax()]
         raise InputError(f"{name}, row {row}: the vector lacks some of its numbers.")

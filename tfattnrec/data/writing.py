@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.data.cells import holds_lists
-from tfattnrec.protocol import SEPARATOR
+from tfattnrec.values import SEPARATOR
 
 _FORMULA = r"^(?![+-]?\d*[.,]?\d+(?:[eE][+-]?\d+)?$)(?=[=+\-@\t\r])"
 

@@ -23,10 +23,11 @@ from tfattnrec.experiments.intervals import estimates
 from tfattnrec.experiments.trials import Trial
 from tfattnrec.experiments.verdicts import Contender, check_metric, judged
 from tfattnrec.folders import PathLike, write_whole
+from tfattnrec.models.configured import model_class, untrained
 from tfattnrec.report import comparison_report
 from tfattnrec.setups import Setup
 from tfattnrec.tasks import Recommender, Task, get_task
-from tfattnrec.training import check_parts, model_class, untrained
+from tfattnrec.training import check_parts
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from tfattnrec import runs
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.estimator import Estimator
-from tfattnrec.protocol import merit
+from tfattnrec.merit import merit
 
 RESULTS = "comparison.json"
 COSTS = ("training_seconds", "latency_ms", "parameters", "megabytes")

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from tfattnrec.config import TRAINING_KEYS, Config, parse_value
 from tfattnrec.errors import InputError
 from tfattnrec.models import get_model
+from tfattnrec.models.configured import resolved, untrained
 from tfattnrec.models.registry import tasks_of
 from tfattnrec.schema import Schema
-from tfattnrec.training import resolved, untrained
 
 OFF = "none"
 

@@ -10,7 +10,7 @@ from optuna import distributions, samplers
 
 from tfattnrec.config import TRAINING_KEYS, Config, parse_value
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.training import model_class, resolved
+from tfattnrec.models.configured import model_class, resolved
 
 RANDOM_TRIALS = 6
 """Before the search starts to learn from its results."""

@@ -20,7 +20,8 @@ from tfattnrec.experiments.folder import Folder
 from tfattnrec.experiments.spaces import next_settings, settings_of, space_of
 from tfattnrec.experiments.verdicts import check_metric
 from tfattnrec.folders import PathLike, write_whole
-from tfattnrec.protocol import merit
+from tfattnrec.merit import merit
+from tfattnrec.models.configured import model_class, resolved, untrained
 from tfattnrec.setups import Setup
 from tfattnrec.tasks import Recommender, get_task
 from tfattnrec.tasks.task import Metrics
@@ -89,14 +90,14 @@ def tune(
     design = _Design.parse({"trials": trials})
     setup = Setup.of(config, data=data, **settings)
     config = setup.config.with_absolute_paths()
-    model_type, space = training.model_class(config), space_of(config, search)
+    model_type, space = model_class(config), space_of(config, search)
     folder = Folder(out, "search", config)
     parts = setup.split([model_type])[1][:2]
     training.check_parts(parts)
     schema = parts[0].schema
     metric = metric or get_task(schema.task).headline(schema)
-    check_metric(metric, _validated(training.untrained(config, schema), parts[1]))
-    same = training.resolved(config).model_dump(exclude={*LOCATION_KEYS, "pipeline", "version"})
+    check_metric(metric, _validated(untrained(config, schema), parts[1]))
+    same = resolved(config).model_dump(exclude={*LOCATION_KEYS, "pipeline", "version"})
     folder.claim(parts, TRIALS, **same, search=space, metric=metric)
     log.info("Searching %s.", "; ".join(f"{key}: {each}" for key, each in space.items()))
 
@@ -118,7 +119,7 @@ def tune(
     order = sorted(range(len(done)), key=lambda place: -merit(metric, done[place][metric]))
     if done[order[0]][metric] is None:
         raise TrainingError("No trial gave a model. Try a lower `learning_rate`.")
-    best = training.resolved(config.updated({key: done[order[0]][key] for key in space}))
+    best = resolved(config.updated({key: done[order[0]][key] for key in space}))
     write_whole(folder.path / runs.CONFIG, best.to_yaml())
     numbers = pd.RangeIndex(1, len(done) + 1, name="trial")
     table = pd.DataFrame(done, numbers, dtype=object).iloc[order]

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfattnrec.errors import InputError, suggest
 from tfattnrec.experiments.intervals import Estimate, Interval, interval
-from tfattnrec.protocol import lower_is_better, merit
+from tfattnrec.merit import lower_is_better, merit
 from tfattnrec.tasks.task import Metrics
 
 HELPS, HURTS, NO_DIFFERENCE = "helps", "hurts", "no measurable difference"

@@ -7,14 +7,8 @@ import numpy as np
 
 from tfattnrec import protocol
 from tfattnrec.backend import tf
-from tfattnrec.schema import LISTED, Schema
-from tfattnrec.serving.frames import Frames
-from tfattnrec.tasks import Recommender
-from tfattnrec.tasks.candidates.raw_inputs import features_by_input, rank_specs
-from tfattnrec.tasks.ranking import RankingModel
+from tfattnrec.tasks import Recommender, get_task
 from tfattnrec.tasks.task import Signature
-from tfattnrec.tasks.text import TextModel
-from tfattnrec.tasks.text.live import described
 
 MANIFEST_FILE = "assets.extra/tfattnrec.json"
 MANIFEST_VERSION = 1
@@ -38,10 +32,7 @@ _OWN = Interface(
 
 def manifest(model: Recommender, interfaces: Mapping[str, Interface]) -> dict[str, Any]:
     interfaces = {**interfaces, protocol.MANIFEST_SIGNATURE: _OWN}
-    if isinstance(model, TextModel):
-        own, sources = {"text": described(model)}, {}
-    else:
-        own, sources = _of_candidates(model), _sources(model.schema)
+    own, sources = get_task(model.task_name).description(model)
     return {
         "version": MANIFEST_VERSION,
         "model": model.label(),
@@ -50,23 +41,6 @@ def manifest(model: Recommender, interfaces: Mapping[str, Interface]) -> dict[st
         **own,
         "signatures": {name: _signature(each, sources) for name, each in interfaces.items()},
     }
-
-
-def _of_candidates(model: Recommender) -> dict[str, Any]:
-    schema = model.schema
-    return {
-        "history_length": schema.history_length,
-        "sampled_negatives": schema.negatives,
-        "keep_negatives": schema.keep_negatives,
-        "exclude_seen": schema.protocol.exclude_seen,
-        "scores": _scores(model),
-        "columns": _columns(schema),
-    }
-
-
-def frames_for(model: Recommender) -> Frames:
-    """Reads DataFrames as the client does, which knows the schema only from the manifest."""
-    return Frames(manifest(model, {"rank": Interface(rank_specs(model.schema), {}, {})}))
 
 
 def manifest_signature(describe: Callable[[], str]) -> Signature:
@@ -79,39 +53,6 @@ def manifest_signature(describe: Callable[[], str]) -> Signature:
     )
 
 
-def _scores(model: Recommender) -> dict[str, Any]:
-    why_not = None
-    if not isinstance(model, RankingModel):
-        why_not = (
-            f"A {model.task_name} model learns only to order items. Its scores have no scale, and "
-            "compare only within one request."
-        )
-    elif negatives := model.schema.negatives:
-        why_not = (
-            f"The log has no non-clicks, so each click was trained against {negatives} sampled "
-            "items. Scores lie between 0 and 1, but their level follows from that sampling."
-        )
-    return {"are_click_probabilities": why_not is None, "why_not": why_not}
-
-
-def _columns(schema: Schema) -> dict[str, Any]:
-    columns, label = schema.columns, schema.columns.label
-    derived = label and label.operator and f"{label.column}{label.operator}{label.value}"
-    return {
-        "user": columns.user,
-        "item": columns.item,
-        "member": columns.member,
-        "time": columns.time,
-        "time_unit_seconds": columns.clock.unit and columns.clock.unit / 1e6,
-        "date_numbers": columns.clock.dates,
-        "label": label and label.column,
-        "label_rule": derived,
-        "weight": columns.weight,
-        "history": columns.history
-        and schema.feature(LISTED).model_dump(include={"column", "marks", "padding"}),
-    }
-
-
 def _signature(interface: Interface, sources: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
     inputs = {}
     for name, spec in interface.inputs.items():
@@ -121,19 +62,6 @@ def _signature(interface: Interface, sources: Mapping[str, dict[str, Any]]) -> d
         inputs[name] |= sources.get(name, {"column": None})
     outputs = {name: _tensor(output) for name, output in interface.outputs.items()}
     return {"inputs": inputs, "outputs": outputs}
-
-
-def _sources(schema: Schema) -> dict[str, dict[str, Any]]:
-    """For each input, where in the log its values are."""
-    columns = _columns(schema)
-    roles = dict.fromkeys(["item", *protocol.COUNTS], "item")
-    roles |= {"user": "user", "time": "time", "history_times": "time", "history_labels": "label"}
-    roles[protocol.MEMBERS] = "member"
-    features = {
-        name: {"column": feature.column, "scope": feature.scope, "kind": feature.kind}
-        for name, feature in features_by_input(schema).items()
-    }
-    return features | {name: {"column": columns[role]} for name, role in roles.items()}
 
 
 def _tensor(spec: tf.Tensor | tf.TensorSpec) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from tfx.proto.orchestration import driver_output_pb2
 from tfattnrec import runs
 from tfattnrec.config import LOCATION_KEYS, Config
 from tfattnrec.data.files import find_files
+from tfattnrec.models.configured import model_class
 from tfattnrec.pipeline.locations import mounted
-from tfattnrec.training import model_class
 
 Execution: TypeAlias = data_types.ExecutionInfo
 

@@ -1,8 +1,7 @@
 """What the Evaluator measures and demands, and reading what it found."""
 
 import json
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import tensorflow_model_analysis as tfma
@@ -10,15 +9,13 @@ from tfx.components.evaluator import executor
 
 from tfattnrec.config import Config
 from tfattnrec.data.blocks import Arrays
+from tfattnrec.merit import lower_is_better
 from tfattnrec.pipeline import tfma_metrics
+from tfattnrec.pipeline.gates import Gate, gate_of
 from tfattnrec.pipeline.served import export_in
 from tfattnrec.pipeline.tfma_metrics import ABOVE_CHANCE, SAMPLES
-from tfattnrec.protocol import lower_is_better
 from tfattnrec.schema import TEXT
-from tfattnrec.tasks import get_task
-from tfattnrec.tasks.text import TextModel
 from tfattnrec.tasks.text.evaluation import CHARACTERS
-from tfattnrec.training import model_class
 
 MIN_STANDARD_ERRORS = 2.5
 """A model that knows nothing gets this far above chance in about one run in 160."""
@@ -37,52 +34,6 @@ class EvaluatorExecutor(executor.Executor):
     def Do(self, input_dict: dict[str, Any], *others: Any) -> None:
         served = [model for model in input_dict["baseline_model"] if export_in(model).exists()]
         super().Do(input_dict | {"baseline_model": served}, *others)
-
-
-@dataclass(frozen=True)
-class Gate:
-    """What a kind of model is measured with, and the one metric that decides."""
-
-    signature: str
-    output: str
-    metrics: dict[str, tuple[str, dict[str, Any]]]
-    """By TFMA's name for each: its class and that class's arguments."""
-    figures: dict[str, str]
-    """What is reported, with TFMA's name for it."""
-    decides: str
-    setting: str
-    """Completes the names of the settings `min_*` and `max_*_drop`."""
-    drop: Literal["absolute", "relative"]
-    """NDCG may be 0.4 on one log and 0.01 on another, so its drop is a share."""
-    slices: tuple[str, ...] = ("sample_history", "sample_user")
-    to_beat: str = "chance"
-
-
-def gate_of(config: Config) -> Gate:
-    model = model_class(config)
-    task = get_task(model.task_name)
-    if issubclass(model, TextModel):
-        name = model.gated_by(task.protocol(config))
-        return Gate(
-            "against_trivial",
-            "figures",
-            {each: ("OfFigures", {"figure": name}) for each in (SAMPLES, name, ABOVE_CHANCE)},
-            {name: name},
-            name,
-            setting="text",
-            drop="relative",
-            slices=("sample_text" if model.target.is_of_posts else "sample_user",),
-            to_beat="a constant answer",
-        )
-    if task.learns_from_labels:
-        names = (SAMPLES, "mean_label", "calibration", "log_loss", "auc", ABOVE_CHANCE)
-        metrics: dict[str, tuple[str, dict[str, Any]]] = {name: ("OfScores", {}) for name in names}
-        figures = {"auc": "auc", "log_loss": "log_loss", "click_rate": "mean_label"}
-        return Gate("examples", "score", metrics, figures, "auc", setting="auc", drop="absolute")
-    k = task.protocol(config).k[-1]
-    figures = {f"{name}@{k}": f"{name}@{k}" for name in ("hit_rate", "mrr", "ndcg")}
-    metrics = {name: ("OfRanks", {"k": k}) for name in (SAMPLES, *figures, ABOVE_CHANCE)}
-    return Gate("target_rank", "rank", metrics, figures, f"ndcg@{k}", "ndcg", drop="relative")
 
 
 def slice_features(sample: Arrays, known_user: bool) -> Arrays:
@@ -112,11 +63,11 @@ def eval_config(config: Config) -> tfma.EvalConfig:
         ABOVE_CHANCE: {"value_threshold": at_least(MIN_STANDARD_ERRORS)},
     }
     metrics = []
-    for name, (class_name, arguments) in gate.metrics.items():
+    for name in (SAMPLES, *gate.figures.values(), *gate.unreported, ABOVE_CHANCE):
         metric = tfma.MetricConfig(
-            class_name=class_name,
+            class_name=tfma_metrics.Summed.__name__,
             module=tfma_metrics.__name__,
-            config=json.dumps({"name": name, **arguments}),
+            config=json.dumps({"name": name, "of": gate.output, "arguments": gate.arguments}),
         )
         if name in thresholds:
             metric.per_slice_thresholds.add(

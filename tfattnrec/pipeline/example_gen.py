@@ -22,14 +22,15 @@ from tfattnrec.data.profiles import Profiler
 from tfattnrec.data.records import to_example, to_records
 from tfattnrec.data.spans import find_spans
 from tfattnrec.data.spill import joined
-from tfattnrec.data.survey import Survey, grouped, survey
+from tfattnrec.data.survey import Survey, grouped
+from tfattnrec.data.surveying import survey
 from tfattnrec.data.tables import Table
+from tfattnrec.models.configured import model_class
 from tfattnrec.pipeline.caching import Execution, Fingerprint, digest, package_digest
 from tfattnrec.pipeline.evaluator import slice_features
 from tfattnrec.pipeline.locations import mounted
 from tfattnrec.pipeline.provenance import SUMMARY_FILE, DataSummary
 from tfattnrec.tasks import get_task
-from tfattnrec.training import model_class
 
 log = logging.getLogger(__name__)
 

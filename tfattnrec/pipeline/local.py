@@ -2,12 +2,10 @@
 
 import json
 import logging
-import sys
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from tensorflow_metadata.proto.v0 import anomalies_pb2
 
@@ -64,9 +62,7 @@ def run_locally(config: Config, root: PathLike) -> Outcome:
     for number, node in enumerate(run.nodes, start=1):
         log.info("[%d/%d] %s", number, len(run.nodes), node)
         try:
-            # TFX reads the caller's command line as its own, and fails on a flag such as `-v`.
-            with patch.object(sys, "argv", sys.argv[:1]):
-                step = run.launch(node)
+            step = run.launch(node)
         except NotPushed as refusal:
             objections = refusal.objections
             break

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfattnrec.config import Config
 from tfattnrec.models import unique_name
-from tfattnrec.training import model_class
+from tfattnrec.models.configured import model_class
 
 
 def mounted(location: str) -> Path:

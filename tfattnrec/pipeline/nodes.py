@@ -1,7 +1,9 @@
 """Running a pipeline one node at a time, whether in one process or each in a task of its own."""
 
+import sys
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from tfx import v1 as tfx
 from tfx.dsl.compiler import compiler, constants
@@ -39,14 +41,17 @@ class Run:
     def launch(self, node: str) -> Step:
         """Run a node whose upstream nodes are done."""
         deployment = runner_utils.extract_local_deployment_config(self._compiled)
-        execution = launcher.Launcher(
+        launching = launcher.Launcher(
             pipeline_node=self._nodes[node],
             mlmd_connection=metadata.Metadata(self._store),
             pipeline_info=self._compiled.pipeline_info,
             pipeline_runtime_spec=self._compiled.runtime_spec,
             executor_spec=runner_utils.extract_executor_spec(deployment, node),
             custom_driver_spec=runner_utils.extract_custom_driver_spec(deployment, node),
-        ).launch()
+        )
+        # TFX reads the caller's command line as its own, and fails on a flag such as `-v`.
+        with patch.object(sys, "argv", sys.argv[:1]):
+            execution = launching.launch()
         # For a cached step, the launcher names the folders that it would have written.
         with metadata.Metadata(self._store) as store:
             published = execution_lib.get_output_artifacts(store, execution.execution_id)

@@ -7,47 +7,25 @@ import apache_beam as beam
 import numpy as np
 import tensorflow_model_analysis as tfma
 
+from tfattnrec.merit import lower_is_better
 from tfattnrec.metrics import AUC, MRR, NDCG, HitRate
-from tfattnrec.protocol import lower_is_better
 
 ABOVE_CHANCE, SAMPLES = "above_chance", "example_count"
 
 
-class OfScores(tfma.metrics.Metric):
-    """A metric of the `examples` signature, by one of the names in `_SumScores.result`."""
+class Summed(tfma.metrics.Metric):
+    """One name in the `result` of the sums `of` some outputs, which may take further arguments."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(tfma.metrics.merge_per_key_computations(_of_scores), name=name)
-
-
-class OfRanks(tfma.metrics.Metric):
-    """A metric of the `target_rank` signature, by one of the names in `_SumRanks.result`."""
-
-    def __init__(self, name: str, k: int) -> None:
-        super().__init__(tfma.metrics.merge_per_key_computations(_of_ranks), name=name, k=k)
+    def __init__(self, name: str, of: str, arguments: dict[str, Any]) -> None:
+        computations = tfma.metrics.merge_per_key_computations(_computations)
+        super().__init__(computations, name=name, of=of, arguments=arguments)
 
 
-class OfFigures(tfma.metrics.Metric):
-    """A metric of the `against_trivial` signature, by one of the names in `_SumFigures.result`."""
-
-    def __init__(self, name: str, figure: str) -> None:
-        computations = tfma.metrics.merge_per_key_computations(_of_figures)
-        super().__init__(computations, name=name, figure=figure)
-
-
-def _of_figures(name: str, figure: str, model_name: str = "", output_name: str = "") -> list[Any]:
+def _computations(
+    name: str, of: str, arguments: dict[str, Any], model_name: str = "", output_name: str = ""
+) -> list[Any]:
     key = tfma.metrics.MetricKey(name, model_name, output_name)
-    return [tfma.metrics.MetricComputation([key], None, _SumFigures(key, figure))]
-
-
-def _of_scores(name: str, model_name: str = "", output_name: str = "") -> list[Any]:
-    key = tfma.metrics.MetricKey(name, model_name, output_name)
-    return [tfma.metrics.MetricComputation([key], None, _SumScores(key))]
-
-
-def _of_ranks(name: str, k: int, model_name: str = "", output_name: str = "") -> list[Any]:
-    key = tfma.metrics.MetricKey(name, model_name, output_name)
-    return [tfma.metrics.MetricComputation([key], None, _SumRanks(key, k))]
+    return [tfma.metrics.MetricComputation([key], None, _SUMS[of](key, **arguments))]
 
 
 class _Sum(beam.CombineFn):
@@ -156,3 +134,7 @@ class _SumFigures(_Sum):
             # By chance alone, each sample's gain is as likely a loss.
             ABOVE_CHANCE: gain / np.sqrt(squares) if squares else 0.0,
         }
+
+
+_SUMS = {"score": _SumScores, "rank": _SumRanks, "figures": _SumFigures}
+"""By the output that each reads."""

@@ -16,6 +16,7 @@ from tfattnrec.data.records import read_blocks
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.survey import Survey
 from tfattnrec.export import write_saved_model
+from tfattnrec.models.configured import for_models, model_class
 from tfattnrec.pipeline.caching import Execution, Fingerprint, training_digest
 from tfattnrec.pipeline.example_gen import SURVEY_FILE
 from tfattnrec.pipeline.locations import mounted
@@ -64,8 +65,8 @@ def read_parts(examples: Path, transform_graph: str, config: Config) -> list[Sam
     survey = Survey.model_validate_json((examples / SURVEY_FILE).read_bytes())
     files = [sorted(map(str, (examples / f"Split-{part}").glob("*.gz"))) for part in PARTS]
     record = next(tf.data.TFRecordDataset(files[0], "GZIP").as_numpy_iterator())
-    model = training.model_class(config)
-    task, config = get_task(model.task_name), training.for_models(config, [model])
+    model = model_class(config)
+    task, config = get_task(model.task_name), for_models(config, [model])
     statistics = read_statistics(transform_graph, survey.features, record)
     streams = [partial(read_blocks, names, survey.features) for names in files]
     schema = task.fit_schema(survey, statistics, streams[0], config)

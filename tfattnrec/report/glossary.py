@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tfattnrec.merit import lower_is_better
 from tfattnrec.plots.text import decimals
-from tfattnrec.protocol import lower_is_better
 
 _METRICS = {
     "auc": ("AUC", "How often a clicked item scores above one that was not. Chance is 0.5."),

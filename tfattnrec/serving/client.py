@@ -16,19 +16,11 @@ from tensorflow_serving.apis import model_pb2, predict_pb2, prediction_service_p
 
 from tfattnrec.errors import InputError
 from tfattnrec.protocol import DEFAULT_K, MANIFEST_SIGNATURE, broken_rule
+from tfattnrec.serving.arguments import Time, as_list, as_mapping
 from tfattnrec.serving.channels import TLS, open_channel
 from tfattnrec.serving.explanations import Explanation, explanation
 from tfattnrec.serving.frames import Frames, Parts
-from tfattnrec.serving.requests import (
-    Arrays,
-    Recommendation,
-    Requests,
-    Time,
-    as_list,
-    as_mapping,
-    recommendations,
-    stacked,
-)
+from tfattnrec.serving.requests import Arrays, Recommendation, Requests, recommendations, stacked
 from tfattnrec.serving.text_explanations import text_explanation
 from tfattnrec.serving.texts import TextRequests
 

@@ -10,8 +10,9 @@ import pandas as pd
 
 from tfattnrec.columns import folded, listed_ids, with_index_as_columns
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.protocol import ABOVE, MEMBERS, as_id, from_date_numbers
-from tfattnrec.serving.requests import as_mapping, is_missing
+from tfattnrec.protocol import ABOVE, MEMBERS
+from tfattnrec.serving.arguments import as_mapping, is_missing
+from tfattnrec.values import as_id, from_date_numbers
 
 Parts = dict[str, Any]
 """Arguments of `Client.rank`."""

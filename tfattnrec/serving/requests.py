@@ -6,16 +6,11 @@ the export would refuse is refused here first.
 
 import inspect
 import itertools
-import math
 import numbers
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from contextlib import suppress
-from datetime import datetime, timezone
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
-import pandas as pd
 import tensorflow as tf
 
 from tfattnrec.errors import InputError, suggest
@@ -27,8 +22,6 @@ from tfattnrec.protocol import (
     LIST_INPUTS,
     MAX_EXPLAINED,
     MAX_K,
-    MAX_SECONDS,
-    MAX_TEXT_BYTES,
     MAX_WIDTHS,
     MEMBERS,
     NEW,
@@ -36,18 +29,24 @@ from tfattnrec.protocol import (
     NEW_ITEM_INPUTS,
     PAGE_INPUTS,
     RANK_INPUTS,
-    SEPARATOR,
     absent,
-    as_id,
     input_name,
     is_per_step,
-    join_texts,
-    join_values,
-    microseconds_per_unit,
     new_item_input,
 )
+from tfattnrec.serving.arguments import (
+    Time,
+    as_list,
+    as_mapping,
+    feature_reader,
+    is_missing,
+    read_event_time,
+    read_id,
+    read_ids,
+    read_label,
+    read_seconds,
+)
 
-Time = int | float | str | datetime | np.datetime64
 Arrays = dict[str, np.ndarray]
 
 _FIXED = RANK_INPUTS | PAGE_INPUTS | NEW_ITEM_INPUTS | GROUP_INPUTS | LIST_INPUTS
@@ -82,7 +81,7 @@ class Requests:
         self._model, self._inputs_with, self._kind_of = model, inputs_with, kind_of
 
     def rank(self, candidates: Iterable[Any], **parts: Any) -> Arrays:
-        items = _ids("candidates", candidates, "candidates")
+        items = read_ids("candidates", candidates, "candidates")
         if "" in items:
             raise InputError(f"The id of candidate {items.index('')} is missing.")
 
@@ -142,15 +141,17 @@ class Requests:
         history = as_list("history", history)
         count, labels = len(history), None
         if history_labels is not None:
-            labels = list(map(_label, as_list("history_labels", history_labels, count, "history")))
+            labels = list(
+                map(read_label, as_list("history_labels", history_labels, count, "history"))
+            )
         kept = _newest(count, labels)
-        history = _ids("history", [history[place] for place in kept], "history")
+        history = read_ids("history", [history[place] for place in kept], "history")
         # The server cannot batch an empty tensor, so an empty list is sent one step wide.
         inputs: dict[str, Any] = {
             "history": history or [""],
             "history_length": len(history),
             "user": read_id("user", user),
-            "time": ABSENT if is_missing(time) else _seconds("time", time),
+            "time": ABSENT if is_missing(time) else read_seconds("time", time),
         }
 
         def per_event(name: str, values: Any, read: Callable[[Any], Any], filler: Any) -> list[Any]:
@@ -160,7 +161,7 @@ class Requests:
         if labels is not None:
             inputs["history_labels"] = per_event("history_labels", labels, int, 0)
         if history_times is not None:
-            times = per_event("history_times", history_times, _event_time, 0)
+            times = per_event("history_times", history_times, read_event_time, 0)
             if any(later < earlier for earlier, later in itertools.pairwise(times)):
                 raise InputError("history_times must be in order, oldest first.")
             inputs["history_times"] = times
@@ -168,7 +169,7 @@ class Requests:
         inputs |= self._listed("members", members, MEMBERS, "--members")
         for column, values in as_mapping("history_features", history_features).items():
             name = input_name(str(column), per_event=True)
-            read = _reader(
+            read = feature_reader(
                 column, self._spec("history_features", column, name), self._kind_of(name), 2
             )
             inputs[name] = per_event(column, values, read, read(None))
@@ -176,9 +177,11 @@ class Requests:
             name = input_name(str(column))
             spec, kind = self._spec("features", column, name), self._kind_of(name)
             if spec.shape.rank == 1 or spec.shape[1] is not None:
-                inputs[name] = _reader(column, spec, kind, axes=1)(value)
+                inputs[name] = feature_reader(column, spec, kind, axes=1)(value)
             else:
-                inputs[name] = of_candidates(column, value, _reader(column, spec, kind, axes=2))
+                inputs[name] = of_candidates(
+                    column, value, feature_reader(column, spec, kind, axes=2)
+                )
         return inputs | self._new_items(as_mapping("item_features", item_features))
 
     def _listed(self, argument: str, values: Any, name: str, flag: str) -> dict[str, Any]:
@@ -189,7 +192,7 @@ class Requests:
             raise InputError(
                 f"{self._model} was trained without {flag}, so it takes no `{argument}`."
             )
-        ids = _ids(argument, values, name)
+        ids = read_ids(argument, values, name)
         return {name: ids or [""], COUNTS[name]: len(ids)}
 
     def _new_items(self, items: Mapping[Any, Any]) -> dict[str, Any]:
@@ -198,7 +201,7 @@ class Requests:
         if NEW not in self._inputs_with(NEW):
             raise InputError(f"{self._model} has no item features, so it takes no item_features.")
         inputs: dict[str, Any] = {
-            NEW: _ids("item_features", list(items), NEW),
+            NEW: read_ids("item_features", list(items), NEW),
             NEW_COUNT: len(items),
         }
         readers = {}
@@ -207,7 +210,7 @@ class Requests:
                 name = new_item_input(str(column))
                 if name not in readers:
                     spec = self._spec("item_features", column, name)
-                    readers[name] = _reader(column, spec, self._kind_of(name), axes=2)
+                    readers[name] = feature_reader(column, spec, self._kind_of(name), axes=2)
                     inputs[name] = [readers[name](None)] * len(items)
                 try:
                     inputs[name][place] = readers[name](value)
@@ -270,42 +273,6 @@ def recommendations(outputs: Mapping[str, Any]) -> list[Recommendation]:
     return [{"item": item.decode(), "score": score} for item, score in pairs]
 
 
-def as_list(name: str, values: Any, length: int | None = None, beside: str = "") -> list[Any]:
-    if isinstance(values, pd.DataFrame):
-        raise InputError(f"{name} must be a list or one column, not a DataFrame.")
-    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
-        raise InputError(f"{name} must be a list, not {values!r}.")
-    values = list(values)
-    if length is not None and len(values) != length:
-        raise InputError(f"{name} has {len(values)} values, but {beside} has {length}.")
-    return values
-
-
-def as_mapping(name: str, values: Any) -> Mapping[Any, Any]:
-    if not isinstance(values, Mapping | pd.Series | None):
-        raise InputError(f"{name} must be a dict, not a {type(values).__name__}.")
-    return {} if values is None else dict(values.items())
-
-
-def is_missing(value: Any) -> bool:
-    return pd.isna(value) is True
-
-
-def read_id(name: str, value: Any) -> str:
-    if isinstance(value, str | bytes | int):
-        return as_id(value)
-    if isinstance(value, Iterable):
-        raise InputError(f"An id in {name} must be text or a number, not {value!r}.")
-    return "" if is_missing(value) else as_id(value)
-
-
-def _ids(name: str, values: Any, of_input: str) -> list[str]:
-    values, limit = as_list(name, values), MAX_WIDTHS[of_input]
-    if len(values) > limit:
-        raise InputError(f"There are {len(values):,} ids in {name}, and the limit is {limit:,}.")
-    return [read_id(name, value) for value in values]
-
-
 def _newest(count: int, labels: list[int] | None) -> Sequence[int]:
     """The places of a history that is too long to send. No model reads any that are left out."""
     limit = MAX_WIDTHS["history"]
@@ -313,63 +280,3 @@ def _newest(count: int, labels: list[int] | None) -> Sequence[int]:
         return range(count)[-limit:]
     kinds = (np.flatnonzero(np.equal(labels, label))[-limit // 2 :] for label in (0, 1))
     return sorted(itertools.chain(*kinds))
-
-
-def _label(value: Any) -> int:
-    if not isinstance(value, numbers.Real | np.bool_) or value not in (0, 1):
-        raise InputError(f"history_labels must be 0 or 1, not {value!r}.")
-    return int(value == 1)
-
-
-def _event_time(time: Time) -> int:
-    return _seconds("history_times", time)
-
-
-def _seconds(name: str, time: Any) -> int:
-    seconds = math.nan
-    if isinstance(time, str) and re.match(r"\s*\d{4}-\d\d-\d\d", time):
-        with suppress(ValueError):
-            time = pd.Timestamp(time)
-    if is_missing(time):
-        pass
-    elif isinstance(time, datetime):
-        seconds = time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp()
-    elif isinstance(time, np.datetime64):
-        seconds = time.astype("datetime64[s]").astype(np.int64)
-    elif isinstance(time, numbers.Real) and math.isfinite(time):
-        seconds = float(time) * float(microseconds_per_unit(float(time))) // 1_000_000
-    if not abs(seconds) < MAX_SECONDS:
-        raise InputError(f"{name} takes a Unix time or a datetime, or ISO text, not {time!r}.")
-    return int(seconds)
-
-
-def _reader(column: str, spec: tf.TensorSpec, kind: str, axes: int) -> Callable[[Any], Any]:
-    """Turns one value of a feature into what its input holds."""
-    shape, is_text = tuple(spec.shape[axes:]), spec.dtype == tf.string
-
-    def read(value: Any) -> Any:
-        if is_missing(value):
-            return "" if is_text else np.full(shape, np.nan)
-        if kind in ("categorical", "text"):
-            text = read_id(f"feature {column!r}", value)
-            return join_texts(text[:MAX_TEXT_BYTES]) if kind == "text" else text
-        try:
-            return join_values(value) if is_text else read_numbers(value, shape)
-        except InputError as error:
-            raise InputError(f"Feature {column!r}: {error}.") from None
-        except (TypeError, ValueError, OverflowError):
-            expected = f"{shape[-1]} numbers" if shape else "a number"
-            if len(shape) > 1:
-                expected = f"up to {shape[0]} lists of {expected}"
-            raise InputError(f"Feature {column!r} must be {expected}, not {value!r}.") from None
-
-    return read
-
-
-def read_numbers(value: Any, shape: tuple[int, ...]) -> np.ndarray:
-    array = np.array(value.split(SEPARATOR) if isinstance(value, str) else value, np.float32)
-    if len(shape) < 2:
-        return array.reshape(shape)
-    # An item may have fewer components than the most that one has.
-    components = array.reshape(len(array), shape[1])
-    return np.pad(components, [(0, shape[0] - len(array)), (0, 0)], constant_values=np.nan)

@@ -8,15 +8,10 @@ import pandas as pd
 import tensorflow as tf
 
 from tfattnrec.errors import InputError, suggest
-from tfattnrec.protocol import (
-    ABSENT,
-    MAX_TEXT_BYTES,
-    MAX_TEXTS,
-    REVIEW_COUNTS,
-    SEPARATOR,
-    join_texts,
-)
-from tfattnrec.serving.requests import Arrays, as_list, is_missing, read_id, read_numbers
+from tfattnrec.protocol import ABSENT, MAX_TEXT_BYTES, MAX_TEXTS, REVIEW_COUNTS
+from tfattnrec.serving.arguments import as_list, is_missing, read_id, read_numbers
+from tfattnrec.serving.requests import Arrays
+from tfattnrec.values import SEPARATOR, join_texts
 
 MAX_REVIEWS = 100
 """No model reads more of one list, so older ones are not sent."""

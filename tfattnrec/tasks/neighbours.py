@@ -7,7 +7,7 @@ import numpy as np
 from tfattnrec.backend import keras, tf
 from tfattnrec.data.hashing import mix
 from tfattnrec.protocol import ABSENT
-from tfattnrec.schema import FIRST_ID, PADDING, UNKNOWN, Catalogue, Links
+from tfattnrec.schema import PADDING, Links
 
 _NEVER = np.iinfo(np.int64).max
 _RANKS = 2**32
@@ -67,12 +67,6 @@ class Neighbours(keras.layers.Layer):
 
     def _at(self, places: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
         return tf.where(real, tf.gather(self._others, tf.maximum(places, 0)), PADDING)
-
-
-def ids_at(rows: tf.Tensor, catalogue: Catalogue) -> tf.Tensor:
-    """For explanations. It is "" at padding."""
-    ids = tf.constant(("",) * FIRST_ID + catalogue.ids)
-    return tf.gather(ids, tf.where(rows < tf.size(ids), rows, UNKNOWN))
 
 
 def _search(ordered: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

@@ -25,10 +25,16 @@ def filled(
         fits |= tf.reduce_all(is_absent(tensor))
     if len(leading) > 1:
         fits &= shape[1] <= tf.maximum(leading[1], 1)
-    return padded, {misfit(name): fits}
+    return padded, {_misfit(name): fits}
 
 
-def misfit(name: str) -> str:
+def can_be_filled(name: str, values: tf.Tensor, rows: tf.Tensor) -> Tensors:
+    """The rule for a list [B, T] before it is `filled`, or a small one could become a vast one."""
+    height, width = tf.unstack(tf.shape(values))
+    return {_misfit(name): (height == rows) | (width <= 1)}
+
+
+def _misfit(name: str) -> str:
     return f"The shape of {name} does not fit those of the other inputs"
 
 

@@ -40,6 +40,14 @@ class Signature:
     """Those that it reads beside the model's weights."""
 
 
+class Description(NamedTuple):
+    """A task's part of the manifest."""
+
+    own: dict[str, Any]
+    inputs: Mapping[str, dict[str, Any]]
+    """For those that come from the log, their column."""
+
+
 class Study(NamedTuple):
     faithfulness: Metrics | None
     """None if the model weighs nothing that could be deleted."""
@@ -76,6 +84,7 @@ class Task:
     request_encoder: Callable[[Schema], Encoder]
     """Holds the vocabularies that an export needs."""
     signatures: Callable[[Any, Encoder], dict[str, Signature]]
+    description: Callable[[Any], Description]
     typical_call: Callable[[Any], Callable[[], Any]]
     """From a model, a call that answers one typical request, for its latency."""
     raw_samples: Callable[..., Iterator[tuple[int, Arrays]]]

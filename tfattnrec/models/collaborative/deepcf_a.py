@@ -36,6 +36,7 @@ class DeepCFA(PairwiseModel):
         - The factor m keeps the gate from shrinking its input m-fold. `rescale=false` drops it.
     """
 
+    needs_history = False
     clicks_read = 0
 
     class Options(PairwiseModel.Options):

@@ -8,7 +8,8 @@ from tfattnrec.backend import keras, tf
 from tfattnrec.layers import Steps
 from tfattnrec.protocol import MAX_MEMBERS, MEMBER_COUNT, MEMBERS
 from tfattnrec.schema import PADDING, Feature, Schema
-from tfattnrec.tasks.neighbours import Neighbours, ids_at
+from tfattnrec.tasks.naming import ids_at
+from tfattnrec.tasks.neighbours import Neighbours
 from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.sources import SOURCES
 from tfattnrec.tasks.top_k import PairwiseModel, Request

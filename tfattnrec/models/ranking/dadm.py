@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta
+from datetime import datetime, timezone
 from typing import Any, Literal
 
 import numpy as np
@@ -187,5 +187,5 @@ def _per_day(
 
 def _date(calendar: Calendar, day: int, age: int) -> str:
     """Of the day's end, in UTC."""
-    end = datetime(1970, 1, 1) + timedelta(seconds=calendar.end - age * day)
+    end = datetime.fromtimestamp(calendar.end - age * day, timezone.utc)
     return end.strftime("%Y-%m-%d" if day >= 24 * HOUR else "%Y-%m-%d %H:%M")

@@ -15,8 +15,7 @@ from tfattnrec.tasks.text import Document
 class PlacementCNN(ConvolutionalModel):
     """DeepCoNN's towers with attention at one of four places, to learn where it belongs.
 
-    After a study of that question, of which we had a description and no equations. The rating is
-    `MLP([out_user, out_item])`, and `where` is one of:
+    The equations are our own. The rating is `MLP([out_user, out_item])`, and `where` is one of:
 
         conv        additive attention a scales the n words by n * a, before the convolution
         pool        additive attention over the convolution's outputs replaces their maximum

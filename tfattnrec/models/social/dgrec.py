@@ -8,7 +8,8 @@ from tfattnrec.layers import Recurrent, Steps
 from tfattnrec.models import options as opt
 from tfattnrec.models.registry import register
 from tfattnrec.schema import PADDING, Feature, Schema
-from tfattnrec.tasks.neighbours import Neighbours, ids_at
+from tfattnrec.tasks.naming import ids_at
+from tfattnrec.tasks.neighbours import Neighbours
 from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.sources import SOURCES
 from tfattnrec.tasks.top_k import NextItemModel, Query, Request

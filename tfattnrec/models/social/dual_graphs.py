@@ -13,7 +13,8 @@ from tfattnrec.models.social.related_items import related_items
 from tfattnrec.protocol import ABSENT
 from tfattnrec.schema import PADDING, Schema, Scope
 from tfattnrec.tasks.embeddings import Embeddings
-from tfattnrec.tasks.neighbours import Neighbours, ids_at
+from tfattnrec.tasks.naming import ids_at
+from tfattnrec.tasks.neighbours import Neighbours
 from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.sources import SOURCES
 

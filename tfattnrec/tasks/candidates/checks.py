@@ -9,7 +9,7 @@ from tfattnrec.backend import tf
 from tfattnrec.protocol import ABSENT, COUNTS, MAX_SECONDS, MAX_WIDTHS
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates.raw_inputs import REQUIRED, list_of
-from tfattnrec.tasks.rules import Tensors, ensured, filled, is_absent, misfit
+from tfattnrec.tasks.rules import Tensors, can_be_filled, ensured, filled, is_absent
 
 _FLAGGED = ("history_labels", "history_times")
 """A row of these is absent if it starts with `ABSENT`."""
@@ -65,10 +65,9 @@ def checked(request: Tensors, schema: Schema) -> Tensors:
 
 
 def _within_limits(request: Tensors) -> Tensors:
-    """Checked before any input is filled up, or a small request could ask for a vast tensor."""
     lists, rules = {ids: request[ids] for ids in COUNTS if ids in request}, {}
     for ids, tensor in lists.items():
-        (rows, width), most = tf.unstack(tf.shape(tensor)), MAX_WIDTHS[ids]
+        width, most = tf.shape(tensor)[1], MAX_WIDTHS[ids]
         rules[f"A request may have at most {most} ids in {ids}"] = width <= most
-        rules[misfit(ids)] = (rows == tf.shape(request["history"])[0]) | (width <= 1)
+        rules |= can_be_filled(ids, tensor, tf.shape(request["history"])[0])
     return request | ensured(lists, rules)

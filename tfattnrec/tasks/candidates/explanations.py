@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from tfattnrec.backend import tf
 from tfattnrec.protocol import ABOVE, COUNTS, MAX_EXPLAINED, NAMES, is_per_step
-from tfattnrec.schema import FIRST_ID, UNKNOWN, Catalogue
+from tfattnrec.schema import PADDING, Catalogue
 from tfattnrec.tasks import sources
 from tfattnrec.tasks.candidates import raw_inputs as raw
 from tfattnrec.tasks.candidates.graphs import Graphs
 from tfattnrec.tasks.candidates.insights import list_of, own_axes
 from tfattnrec.tasks.candidates.slices import by_rows
+from tfattnrec.tasks.naming import titles_at
 from tfattnrec.tasks.rules import Tensors, ensured
 
 
@@ -78,15 +79,8 @@ def without(inputs: Tensors, rows: tf.Tensor, removed: tf.Tensor) -> Tensors:
 
 def titles(inputs: Tensors, items: Catalogue) -> Tensors:
     """`title`, `history_titles` and `items_above_titles`, which are empty where there is none."""
-    if not items.titles:
-        return {}
-    known = tf.constant(("",) * FIRST_ID + items.titles)
-
-    def of(rows: tf.Tensor) -> tf.Tensor:
-        return tf.gather(known, tf.where(rows < tf.size(known), rows, UNKNOWN))
-
-    outputs = {"title": of(inputs["candidates"][:, 0])}
+    rows = {"title": inputs["candidates"][:, 0]}
     for name in inputs.keys() & {"history", ABOVE}:
         real = tf.sequence_mask(inputs[COUNTS[name]], tf.shape(inputs[name])[1])
-        outputs[f"{name}_titles"] = tf.where(real, of(inputs[name]), "")
-    return outputs
+        rows[f"{name}_titles"] = tf.where(real, inputs[name], PADDING)
+    return titles_at(items, **rows)

@@ -62,6 +62,14 @@ class CandidateModel(Recommender):
         """How many of the newest clicks can change a score."""
         return self.schema.history_length
 
+    @property
+    def why_no_probabilities(self) -> str | None:
+        """For the manifest. None if its scores are click probabilities."""
+        return (
+            f"A {self.task_name} model learns only to order items. Its scores have no scale, and "
+            "compare only within one request."
+        )
+
     def encode_context(self, request: Request) -> Any:
         """Runs once per request."""
         return request
@@ -93,6 +101,7 @@ class CandidateModel(Recommender):
         """Scores [B, N] and, if asked for, the model's named attention weights.
 
         With `labels`, the model's `further_loss` comes beside the scores, which never read them.
+        It is made here, since only within a call does Keras tell the layers that they train.
         """
         request = self.request(inputs, training)
         scores = self.score(self.encode_context(request), self.encode_candidates(request))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tfattnrec.config import DataConfig
-from tfattnrec.data.blocks import Arrays, Block
+from tfattnrec.data.blocks import Arrays, Block, block_of
 from tfattnrec.data.listed import as_rows
 from tfattnrec.data.log import PARTS, from_column
 from tfattnrec.data.negatives import NegativeSampler
@@ -27,7 +27,7 @@ def raw_samples(
     if LISTED in values:
         length = task.protocol(config).history_length(config.history_length, training=False)
         values[LISTED] = as_rows(chunks[LISTED], survey.items, length)
-    block = Block(chunks, values, features, length, config.slot is not None)
+    block = block_of(chunks, values, features, length, survey.columns)
     block.targets = block.targets[task.samples.keeps(block)]
     sampler = None
     if task.learns_from_labels and survey.columns.label is None:

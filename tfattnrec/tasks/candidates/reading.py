@@ -5,13 +5,14 @@ from contextlib import contextmanager
 
 from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
-from tfattnrec.protocol import ABOVE, MEMBERS, NEW, NEW_COUNT, WHOLE_FLOAT
+from tfattnrec.protocol import ABOVE, MEMBERS, NEW, NEW_COUNT
 from tfattnrec.schema import FIRST_ID, UNKNOWN, Schema
 from tfattnrec.tasks.candidates import raw_inputs as raw
 from tfattnrec.tasks.candidates.checks import checked
 from tfattnrec.tasks.candidates.model import CandidateModel
 from tfattnrec.tasks.embeddings import with_new_items
 from tfattnrec.tasks.rules import Tensors
+from tfattnrec.values import WHOLE_FLOAT
 
 
 def request_encoder(schema: Schema) -> Encoder:

@@ -4,17 +4,13 @@ from tfattnrec.config import LEAVE_ONE_OUT, DataConfig
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Columns
 from tfattnrec.tasks.candidates import Request
-from tfattnrec.tasks.candidates.breakdown import slices
-from tfattnrec.tasks.candidates.live import typical_call
-from tfattnrec.tasks.candidates.raw_samples import raw_samples
-from tfattnrec.tasks.candidates.reading import request_encoder
 from tfattnrec.tasks.candidates.signatures import signatures
-from tfattnrec.tasks.candidates.study import study
+from tfattnrec.tasks.candidates.task import candidate_task
 from tfattnrec.tasks.ranking.baselines import baselines
 from tfattnrec.tasks.ranking.evaluation import beside_log_rows, details, measure, predict, resampled
 from tfattnrec.tasks.ranking.model import RankingModel
 from tfattnrec.tasks.ranking.samples import RankingSamples
-from tfattnrec.tasks.task import TEXT_KEYS, Task, refuse_unused
+from tfattnrec.tasks.task import TEXT_KEYS, refuse_unused
 
 
 def _check(columns: Columns, config: DataConfig) -> None:
@@ -35,7 +31,7 @@ def _check(columns: Columns, config: DataConfig) -> None:
         )
 
 
-RANKING = Task(
+RANKING = candidate_task(
     name=RankingModel.task_name,
     samples=RankingSamples,
     learns_from_labels=True,
@@ -46,14 +42,9 @@ RANKING = Task(
     measure=measure,
     headline=lambda schema: "auc",
     resampled=resampled,
-    slices=slices,
-    study=study,
     details=details,
     beside_log_rows=beside_log_rows,
-    request_encoder=request_encoder,
     signatures=signatures,
-    raw_samples=raw_samples,
-    typical_call=typical_call,
 )
 
 __all__ = ["RANKING", "RankingModel", "RankingSamples", "Request"]

@@ -55,6 +55,15 @@ class RankingModel(CandidateModel):
             dtype="float32",
         )
 
+    @property
+    def why_no_probabilities(self) -> str | None:
+        if not (negatives := self.schema.negatives):
+            return None
+        return (
+            f"The log has no non-clicks, so each click was trained against {negatives} sampled "
+            "items. Scores lie between 0 and 1, but their level follows from that sampling."
+        )
+
     def finish(self, request: Request, logits: tf.Tensor) -> tf.Tensor:
         # Keras' sigmoid remembers its logits, and Keras' cross-entropy then works on those.
         return keras.activations.sigmoid(self.offset(request) + logits)

@@ -10,12 +10,12 @@ from tfattnrec.data.reviews import find_reviews
 from tfattnrec.data.samples import Stream
 from tfattnrec.errors import InputError
 from tfattnrec.schema import TARGET, Columns, Schema
-from tfattnrec.tasks.task import Task, refuse_unused
+from tfattnrec.tasks.task import Description, Task, refuse_unused
 from tfattnrec.tasks.text import evaluation
 from tfattnrec.tasks.text.baselines import baselines
 from tfattnrec.tasks.text.classification import ClassificationModel
 from tfattnrec.tasks.text.interfaces import request_encoder
-from tfattnrec.tasks.text.live import typical_call
+from tfattnrec.tasks.text.live import described, typical_call
 from tfattnrec.tasks.text.model import Encoded, TextModel
 from tfattnrec.tasks.text.posts import PostModel, TaggingModel
 from tfattnrec.tasks.text.ratings import RatingModel
@@ -82,6 +82,7 @@ def _task(model: type[TextModel]) -> Task:
         beside_log_rows=evaluation.beside_log_rows,
         request_encoder=request_encoder,
         signatures=signatures,
+        description=lambda trained: Description({"text": described(trained)}, {}),
         typical_call=typical_call,
         raw_samples=raw_samples,
         default_k=model.default_k,

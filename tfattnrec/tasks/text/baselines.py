@@ -10,11 +10,11 @@ import pandas as pd
 from scipy import sparse
 
 from tfattnrec.data.words import word_lists
-from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import FIRST_ID, TARGET, TEXT
 from tfattnrec.tasks.text.evaluation import tabulated
 from tfattnrec.tasks.text.model import TextModel
 from tfattnrec.tasks.text.samples import TextSamples
+from tfattnrec.values import SEPARATOR
 
 PSEUDO_RATINGS = (1, 2, 4, 8, 16, 32)
 """How far a bias is shrunk. A tenth of the training part picks one."""

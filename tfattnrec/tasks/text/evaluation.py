@@ -9,12 +9,12 @@ import pandas as pd
 from tfattnrec.backend import tf
 from tfattnrec.data.writing import with_columns
 from tfattnrec.metrics import resampling
-from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import FIRST_ID, TARGET, TEXT, Schema
 from tfattnrec.tasks.task import Metrics, binned
 from tfattnrec.tasks.text.model import TextModel, summary
 from tfattnrec.tasks.text.posts import PostModel
 from tfattnrec.tasks.text.samples import TextSamples
+from tfattnrec.values import SEPARATOR
 
 BATCH_SIZE = 256
 FIGURE = "figure_"

@@ -8,8 +8,8 @@ from tfattnrec.backend import tf
 from tfattnrec.data.encoding import Encoder
 from tfattnrec.protocol import ABSENT, MAX_LABELS, MAX_TEXTS, REVIEW_COUNTS
 from tfattnrec.schema import FIRST_ID, TARGET, TEXT, Schema
-from tfattnrec.tasks.neighbours import ids_at
-from tfattnrec.tasks.rules import Tensors, ensured, filled, is_absent, misfit
+from tfattnrec.tasks.naming import ids_at, titles_at
+from tfattnrec.tasks.rules import Tensors, can_be_filled, ensured, filled, is_absent
 from tfattnrec.tasks.text.corpus import SIDES, read_reviews
 
 _IDS = tf.TensorSpec([None], tf.string)
@@ -42,9 +42,7 @@ class Interface:
         rows = tf.shape(request[next(iter(self.example))])[0]
         limits = {f"A call may have at most {MAX_TEXTS} rows": rows <= MAX_TEXTS}
         for name in REVIEW_COUNTS.keys() & request.keys():
-            height, width = tf.unstack(tf.shape(request[name]))
-            limits[misfit(name)] = (height == rows) | (width <= 1)
-        # These come first, or a small request could be filled up to a vast one.
+            limits |= can_be_filled(name, request[name], rows)
         request = ensured(request, dict(sorted(limits.items())))
         full: Tensors = {}
         rules: Tensors = {}
@@ -140,14 +138,7 @@ class RatingInterface(Interface):
     def explained(
         self, request: Tensors, inputs: Tensors, outputs: tf.Tensor
     ) -> tuple[Any, Tensors]:
-        return tf.zeros_like(inputs["item"]), self.titles(title=inputs["item"])
-
-    def titles(self, **items: tf.Tensor) -> Tensors:
-        """Of catalogue rows, if the items have any."""
-        if not (titles := self.schema.items.titles):
-            return {}
-        known = tf.constant(("",) * FIRST_ID + titles)
-        return {name: tf.gather(known, rows) for name, rows in items.items()}
+        return tf.zeros_like(inputs["item"]), titles_at(self.schema.items, title=inputs["item"])
 
 
 class ReviewInterface(RatingInterface):
@@ -184,7 +175,7 @@ class ReviewInterface(RatingInterface):
             "review_ratings": tf.gather(corpus.ratings, reviews),
             "sentence_numbers": inputs["sentences"],
         }
-        names |= self.titles(title=inputs["item"], review_titles=rows)
+        names |= titles_at(self.schema.items, title=inputs["item"], review_titles=rows)
         return tf.zeros_like(inputs["item"]), names
 
 

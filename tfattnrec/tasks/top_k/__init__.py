@@ -6,11 +6,7 @@ from tfattnrec.config import DataConfig
 from tfattnrec.errors import InputError
 from tfattnrec.schema import Columns
 from tfattnrec.tasks.candidates import CandidateSamples, Request
-from tfattnrec.tasks.candidates.breakdown import slices
-from tfattnrec.tasks.candidates.live import typical_call
-from tfattnrec.tasks.candidates.raw_samples import raw_samples
-from tfattnrec.tasks.candidates.reading import request_encoder
-from tfattnrec.tasks.candidates.study import study
+from tfattnrec.tasks.candidates.task import candidate_task
 from tfattnrec.tasks.task import TEXT_KEYS, Task, refuse_unused
 from tfattnrec.tasks.top_k.baselines import baselines
 from tfattnrec.tasks.top_k.dot_product import DotProductModel, Query
@@ -38,7 +34,7 @@ def _check(needs_order: bool, columns: Columns, config: DataConfig) -> None:
 
 
 def _task(model: type[TopKModel], samples: type[CandidateSamples], excludes_seen: bool) -> Task:
-    return Task(
+    return candidate_task(
         name=model.task_name,
         samples=samples,
         learns_from_labels=False,
@@ -49,14 +45,9 @@ def _task(model: type[TopKModel], samples: type[CandidateSamples], excludes_seen
         measure=measure,
         headline=lambda schema: f"ndcg@{schema.protocol.k[-1]}",
         resampled=resampled,
-        slices=slices,
-        study=study,
         details=details,
         beside_log_rows=beside_log_rows,
-        request_encoder=request_encoder,
         signatures=signatures,
-        raw_samples=raw_samples,
-        typical_call=typical_call,
     )
 
 

@@ -11,13 +11,13 @@ from tfattnrec import metrics
 from tfattnrec.backend import tf
 from tfattnrec.data.writing import with_columns
 from tfattnrec.metrics import resampling
-from tfattnrec.protocol import SEPARATOR
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates import CandidateSamples
 from tfattnrec.tasks.candidates.shelf import NOWHERE, Shelf
 from tfattnrec.tasks.rules import Tensors
 from tfattnrec.tasks.task import Metrics
 from tfattnrec.tasks.top_k.model import TopKModel, list_metrics
+from tfattnrec.values import SEPARATOR
 
 log = logging.getLogger(__name__)
 

@@ -30,7 +30,7 @@ class NextItemModel(DotProductModel):
         user_embedding: bool = CandidateModel.Options.option("user_embedding", False)
         loss: Literal["auto", "softmax", "sampled-softmax"] = Field(
             "auto",
-            description=f"`auto` samples above {MAX_FULL_SOFTMAX:,} items.",
+            description=f"A softmax over all items, or a sample above {MAX_FULL_SOFTMAX:,} of them.",
         )
         sampled_items: int = Field(
             2048,
