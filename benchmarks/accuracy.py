@@ -16,6 +16,7 @@ import pandas as pd
 import tfattnrec as ta
 from tfattnrec.cli.console import set_up_progress
 from tfattnrec.config import parse_value
+from tfattnrec.experiments.entries import split_name
 
 CONFIGS = Path(__file__).parents[1] / "pipelines"
 CLICKS = {"auc": "AUC", "request_auc": "Request AUC", "log_loss": "Log loss", "f1": "F1"}
@@ -74,8 +75,8 @@ def last_events_held_out(path: Path) -> dict[str, pd.DataFrame]:
 
 
 def measure(log: str, data: Path, model: str, seed: int, pipeline_root: Path | None) -> dict:
-    name, *assignments = model.split(":")
-    options = {key: parse_value(value) for key, value in (a.split("=") for a in assignments)}
+    name, texts = split_name(model)
+    options = {key: parse_value(text) for key, text in texts.items()}
     benchmark = LOGS[log]
     files = benchmark.files | ({"items": POSTERS} if name == "acf" else {})
     options |= {key: data / file for key, file in files.items()}

@@ -16,6 +16,7 @@ from tfattnrec.callbacks import AverageWeights, KeepBest
 from tfattnrec.cli.console import set_up_progress
 from tfattnrec.config import parse_value
 from tfattnrec.data.samples import Samples
+from tfattnrec.experiments.entries import split_name
 from tfattnrec.metrics import group_auc
 from tfattnrec.serving.servable import Servable
 
@@ -78,8 +79,8 @@ def milliseconds_to_rank(model: keras.Model) -> float:
 
 
 def measure(model_name: str, parts: list[Samples], epochs: int, seed: int) -> dict[str, str]:
-    name, *assignments = model_name.split(":")
-    options = {key: parse_value(value) for key, value in (a.split("=") for a in assignments)}
+    name, texts = split_name(model_name)
+    options = {key: parse_value(text) for key, text in texts.items()}
     train, validation, test = parts
     keras.utils.set_random_seed(seed)
     model, clock = ta.models.get_model(name, "ranking")(train.schema, **options), Clock()

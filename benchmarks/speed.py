@@ -9,7 +9,6 @@ import datetime
 import json
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,8 +17,8 @@ from typing import Any
 
 from timing import processes
 from timing.cases import CASES, OURS, Job
+from timing.chart import draw
 from timing.contest import measure
-from timing.environments import install
 from timing.tables import Results, markdown
 
 
@@ -62,8 +61,7 @@ def conditions(arguments: argparse.Namespace, job: Job) -> dict[str, Any]:
 def report(results: Results, path: Path) -> None:
     path.with_suffix(".md").write_text(tables := markdown(results))
     print(tables)
-    chart = [install("chart"), "-m", "timing.chart", path, path.with_suffix(".png")]
-    subprocess.run(chart, check=True)
+    draw(results).savefig(path.with_suffix(".png"), dpi=110)
 
 
 def main() -> None:

@@ -35,7 +35,8 @@ def test_the_best_weights_are_kept_however_training_ends(epochs, trained):
 
 
 def test_a_metric_that_is_no_loss_needs_a_direction():
-    with pytest.raises(ValueError, match='mode="max"'):
-        KeepBest("val_auc")
+    for mode in (None, "auto"):
+        with pytest.raises(ValueError, match='mode="max"'):
+            KeepBest("val_auc", mode=mode)
     weight, _ = fit([KeepBest("val_loss", mode="max")], epochs=3, target=15)
     assert weight == 24

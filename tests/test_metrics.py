@@ -66,6 +66,11 @@ def test_gauc_weighs_users_by_rows_and_leaves_out_those_with_one_class():
     assert np.isnan(ta.metrics.group_auc(labels[5:], scores[5:], groups[5:]))
 
 
+def test_a_row_without_a_group_is_named():
+    with pytest.raises(ValueError, match="no value in row 1"):
+        ta.metrics.group_auc(np.array([0, 1]), np.array([0.1, 0.2]), np.array(["a", None]))
+
+
 def test_baselines_by_hand():
     """Half of the training events are clicks, so five pseudo-events add 2.5 clicks."""
     log = pd.DataFrame(

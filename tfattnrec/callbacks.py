@@ -76,7 +76,7 @@ class KeepBest(keras.callbacks.Callback):
         mode: Literal["min", "max"] | None = None,
     ) -> None:
         super().__init__()
-        if mode is None and not monitor.endswith("loss"):
+        if mode not in ("min", "max") and not (mode is None and monitor.endswith("loss")):
             raise ValueError(f'Say whether the best {monitor} is lowest or highest: mode="max".')
         self._monitor, self._patience, self._sign = monitor, patience, -1 if mode == "max" else 1
 

@@ -98,8 +98,9 @@ class _Network:
 def _files(folder: PathLike) -> dict[str, Path]:
     """By item id."""
     files: dict[str, Path] = {}
-    for path in sorted(local_path(folder).rglob("[!.]*")):
-        if path.suffix.lower() in IMAGES | VIDEOS and path.is_file():
+    for path in sorted((root := local_path(folder)).rglob("*")):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
+        if path.suffix.lower() in IMAGES | VIDEOS and path.is_file() and not is_hidden:
             if (item := as_id(path.stem)) in files:
                 raise InputError(f"{files[item]} and {path} are both for the item {item!r}.")
             files[item] = path

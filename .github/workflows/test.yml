@@ -15,7 +15,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, site]
+        target:
+          - test
+          - site
+          - test-python-3.10-oldest
+          - test-python-3.11-newest
+          - test-python-3.12-oldest
+          - test-python-3.13-newest
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -1,8 +1,5 @@
-"""Draws the results: `python -m timing.chart RESULTS IMAGE`, in an environment with matplotlib."""
+"""Draws the results."""
 
-import json
-import sys
-from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -45,7 +42,3 @@ def _panel(axes: Axes, result: dict[str, Any]) -> None:
     axes.set(xlim=(0, 1.3 * widest), ylim=(MOST_SIDES - 0.2, -0.6), xticks=[])
     axes.tick_params(length=0)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
-
-
-if __name__ == "__main__":
-    draw(json.loads(Path(sys.argv[1]).read_text())).savefig(sys.argv[2], dpi=110)

@@ -33,7 +33,6 @@ ENVIRONMENTS = {
         ["torch-rechub==0.9.0", "recbole==1.2.1", "numpy<2", "pandas<3"],
         with_pip="torch==2.13.0",
     ),
-    "chart": Environment(sys.executable, ["matplotlib>=3.8"]),
 }
 
 

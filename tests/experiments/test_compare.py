@@ -52,6 +52,8 @@ def test_an_ablation_without_attention_has_no_twin(named):
     assert [twin for *_, twin in named("sli-rec:variant=t-seqrec,narm:encoders=global")] == [
         None
     ] * 2
+    idle = entries("danser:graphs=none,dadm:mixture=newest", ta.Config())
+    assert [entry.config.options["attention"] for entry in idle] == ["none", "none"]
 
 
 def test_models_meet_on_the_task_that_they_share():

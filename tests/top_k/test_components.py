@@ -86,6 +86,8 @@ def folder(tmp_path_factory):
     picture("red", "blue").convert("RGBA").save(folder / "1.WEBP", lossless=True)
     picture("green", "blue").save(folder / "-2.jpg")
     (folder / "._0.png").write_text("a file manager's")
+    (folder / ".thumbnails").mkdir()
+    picture("red", "red").save(folder / ".thumbnails/0.png")
     (folder / "notes.txt").write_text("no picture")
     with av.open(str(folder / "3.mp4"), "w") as video:
         stream = video.add_stream("mpeg4", 10, width=96, height=64)

@@ -61,20 +61,26 @@ def with_twins(given: list[Entry], schema: Schema, add: bool = True) -> list[Ent
     return found
 
 
-def _parsed(name: str) -> tuple[str, dict[str, str]]:
+def split_name(name: str) -> tuple[str, dict[str, str]]:
+    """`din:attention=dot` as its model and the texts of its settings."""
     model, *assignments = (part.strip() for part in name.split(":"))
     changes = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"A model's options are written NAME:KEY=VALUE, unlike {name!r}.")
-        key = key.replace("-", "_")
+        changes[key.replace("-", "_")] = value
+    return model, changes
+
+
+def _parsed(name: str) -> tuple[str, dict[str, str]]:
+    model, changes = split_name(name)
+    for key in changes:
         if key.partition(".")[0] in Config.model_fields and key not in TRAINING_KEYS:
             raise InputError(
                 f"All models are compared on the same samples and seeds, so {key!r} cannot be set "
                 f"for {model} alone."
             )
-        changes[key] = value
     return model, changes
 
 

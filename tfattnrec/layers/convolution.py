@@ -31,7 +31,7 @@ class Convolution(SequenceLayer):
         self.of_window = keras.layers.Dense(filters, activation, dtype=self.dtype_policy)
 
     def call(self, inputs: tf.Tensor | Steps, mask: Any = None) -> tf.Tensor | Steps:
-        steps = Steps.pack(inputs, tf.nest.flatten(mask)[0])
+        steps = Steps.pack(inputs, mask)
 
         def neighbours(offset: int) -> tf.Tensor:
             inside = (steps.recency if offset > 0 else steps.places) >= abs(offset)

@@ -82,7 +82,7 @@ class Recurrent(SequenceLayer):
         self.cell, self.reverse, self.rescale = cell, reverse, rescale
 
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor | Steps:
-        steps = Steps.pack(inputs, tf.nest.flatten(mask)[0])
+        steps = Steps.pack(inputs, mask)
         turns = steps.recency if self.reverse else steps.places
         standings = tf.math.invert_permutation(tf.argsort(-steps.lengths, stable=True))
         sizes = _rounded_up(tf.math.bincount(turns, minlength=1))
@@ -127,7 +127,7 @@ class Bidirectional(SequenceLayer):
         ]
 
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor | Steps:
-        steps = Steps.pack(inputs, tf.nest.flatten(mask)[0])
+        steps = Steps.pack(inputs, mask)
         both = tf.concat([way(steps).values for way in self.ways], axis=-1)
         return steps.with_values(both).like(inputs)
 

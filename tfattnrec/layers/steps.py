@@ -21,11 +21,11 @@ class Steps(NamedTuple):
     """[B, T]"""
 
     @classmethod
-    def pack(cls, padded: Any, mask: tf.Tensor | None = None) -> "Steps":
+    def pack(cls, padded: Any, mask: Any = None) -> "Steps":
         """From values [B, T, ...] and a mask [B, T]. The real steps need not be adjacent."""
         if isinstance(padded, Steps):
             return padded
-        first = tf.nest.flatten(padded)[0]
+        first, mask = tf.nest.flatten(padded)[0], tf.nest.flatten(mask)[0]
         mask = getattr(first, "_keras_mask", None) if mask is None else mask
         mask = tf.ones(tf.shape(first)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
         positions = tf.where(mask)

@@ -31,7 +31,7 @@ class TopicMixture(Layer):
         self._topics = width_of(input_shape)
 
     def call(self, inputs: tf.Tensor | Steps, mask: Any = None) -> tf.Tensor:
-        words = Steps.pack(inputs, tf.nest.flatten(mask)[0])
+        words = Steps.pack(inputs, mask)
         counts = tf.ones([tf.shape(words.mask)[0], self._topics])
         for _ in range(self.iterations):
             shares = words.values * words.spread(tf.nn.softmax(tf.math.digamma(counts)))

@@ -21,6 +21,8 @@ def group_auc(
     Without `groups` this is the plain AUC. A row of weight 2 counts as two rows.
     """
     groups = np.zeros(len(labels), np.int64) if groups is None else pd.factorize(groups)[0]
+    if (groups < 0).any():
+        raise ValueError(f"`groups` has no value in row {groups.argmin()}, and each row needs one.")
     aucs, sizes = auc_of_each_group(labels, scores, groups, weights)
     if not sizes.any() or np.isnan(scores).any():
         return float("nan")

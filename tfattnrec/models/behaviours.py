@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from tfattnrec.backend import tf
-from tfattnrec.errors import InputError, suggest
 from tfattnrec.layers import Steps
+from tfattnrec.models.options import named_feature
 from tfattnrec.schema import UNKNOWN, Schema
 from tfattnrec.tasks.candidates import Request
 from tfattnrec.tasks.embeddings import Embeddings
@@ -22,11 +22,9 @@ class Behaviours:
     """Kind 0 is for the rare and the unknown, and for every event if no column is named."""
 
     def __init__(self, schema: Schema, column: str | None) -> None:
-        known = {f.column.casefold(): f for f in schema.of("history") if f.kind == "categorical"}
-        if column is not None and column.casefold() not in known:
-            hint = suggest(column, known) if known else f"Add --history-feature {column}."
-            raise InputError(f"`behaviour` names no categorical history feature {column!r}. {hint}")
-        self._key = None if column is None else known[column.casefold()].key
+        among = [feature for feature in schema.of("history") if feature.kind == "categorical"]
+        what, hint = "categorical history feature", f"Add --history-feature {column}."
+        self._key = named_feature("behaviour", column, among, what, hint).key if column else None
         values = len(schema.tables[self._key].counts) if self._key else 0
         self.count = 1 + min(values, MAX_BEHAVIOURS)
 

@@ -1,11 +1,14 @@
 """Options that several models have, each under one name and with one meaning."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tfattnrec import layers
 from tfattnrec.config import COMMA_SEPARATED
+from tfattnrec.errors import InputError, suggest
+from tfattnrec.schema import Feature
 from tfattnrec.tasks import Recommender
 
 Activation = Literal["dice", "prelu", "relu", "sigmoid"]
@@ -61,6 +64,26 @@ def heads(default: int) -> Any:
 
 def hidden_units(*default: int) -> Any:
     return Field(default, description="The widths of the final network.")
+
+
+def named_feature(
+    option: str, name: str, among: Iterable[Feature], what: str, if_none: str = "There is none."
+) -> Feature:
+    """The feature that an option names, in any case. `what` says what those `among` are."""
+    known = {feature.column.casefold(): feature for feature in among}
+    if name.casefold() not in known:
+        hint = suggest(name, known) if known else if_none
+        raise InputError(f"`{option}` names no {what} {name!r}. {hint}")
+    return known[name.casefold()]
+
+
+def idle_attention(**setting: str) -> Any:
+    """A validator for the setting with which attention has no say, and so needs no twin."""
+
+    def turn_off(cls: Any, given: dict[str, Any]) -> dict[str, Any]:
+        return given | {"attention": "none"} if setting.items() <= given.items() else given
+
+    return model_validator(mode="before")(turn_off)
 
 
 def new_attention(options: Any, activation: str = "tanh", **arguments: Any) -> layers.Attention:

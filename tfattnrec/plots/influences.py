@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from tfattnrec.errors import InputError
+from tfattnrec.plots.bars import ROW_INCHES, draw_bars, set_rows, why
 from tfattnrec.plots.history import Explanation, column, largest
-from tfattnrec.plots.style import INK, MUTED, Plot, styled
-from tfattnrec.plots.text import label, name_of, number, percent
-from tfattnrec.plots.timelines import ROW_INCHES, draw_bars
+from tfattnrec.plots.style import MUTED, Plot, styled
+from tfattnrec.plots.text import label, percent
 from tfattnrec.protocol import is_named_list
 
 
@@ -58,18 +56,14 @@ def influences(explanation: Explanation, limit: int = 15) -> Plot:
     for row, each in enumerate(lists):
         for place, key in enumerate(each.keys):
             axes = plot.add_subplot(grid[row, place], label=f"{each.title}, {key}")
-            axes.set(ylim=(len(each.rows) - 0.5, -0.5), xticks=[], yticks=[])
-            axes.spines[:].set_visible(False)
+            names = [] if place else [label(source["name"], 36) for source in each.rows]
+            set_rows(axes, len(each.rows), names)
             draw_bars(axes, [source[key] for source in each.rows], key)
             if not place:
-                names = [label(source["name"], 36) for source in each.rows]
-                axes.set_yticks(np.arange(len(names)), names)
-                axes.tick_params(length=0, labelcolor=INK)
                 whose = f"{each.title} ({each.note})" if each.note else each.title
                 axes.set_title(f"{whose}: {key}", weight="bold", color=MUTED)
     notes = ["An effect is how much higher the score is with one of them than without."]
     if (own := explanation.get("own_attention")) is not None:
         notes.append(f"The user's own interests have {percent(own)} of the attention.")
-    title = f"Why {label(name_of(explanation), 50)} scores {number(explanation.get('score'))}"
-    plot.headline(title, "  ".join(notes))
+    plot.headline(why(explanation), "  ".join(notes))
     return plot

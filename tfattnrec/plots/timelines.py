@@ -1,19 +1,16 @@
 """A history as a timeline, with each event's attention and effect."""
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from tfattnrec.plots.bars import ROW_INCHES, TITLES, draw_bars, set_rows, why
 from tfattnrec.plots.history import Explanation, History, history, per_event
 from tfattnrec.plots.style import BLUE, GREY, INK, LINE, MUTED, RED, WASH, Plot, styled
-from tfattnrec.plots.text import decimals, label, name_of, number
-
-TITLES = {"attention": "Attention", "effect": "Effect on the score"}
-ROW_INCHES = 0.25
+from tfattnrec.plots.text import label, number
 
 
 @styled()
@@ -24,7 +21,7 @@ def timeline(explanation: Explanation, limit: int = 20) -> Plot:
     above shows where in the whole history they are.
     """
     shown = history(explanation, limit)
-    title = f"Why {label(name_of(explanation), 50)} scores {number(explanation.get('score'))}"
+    title = why(explanation)
     if not shown.events:
         plot = Plot(figsize=(8.5, 0.6))
         plot.headline(title, "The history is empty, so no event had a part in this score.")
@@ -38,11 +35,9 @@ def timeline(explanation: Explanation, limit: int = 20) -> Plot:
     )
     spine = plot.add_subplot(grid[-1, 0])
     panels = [plot.add_subplot(grid[-1, place + 1], label=key) for place, key in enumerate(keys)]
-    for axes in (spine, *panels):
-        axes.set(ylim=(len(shown.events) - 0.5, -0.5), xticks=[], yticks=[])
-        axes.spines[:].set_visible(False)
     _draw_spine(spine, shown)
     for axes, key in zip(panels, keys, strict=True):
+        set_rows(axes, len(shown.events))
         hollow = [not event.clicked for event in shown.events]
         draw_bars(axes, [getattr(event, key) for event in shown.events], key, hollow)
     _mark_sessions(panels, shown, explanation)
@@ -63,8 +58,7 @@ def _draw_spine(axes: Axes, shown: History) -> None:
     """Names, and a dot with its age for each event. The line is dotted where some are left out."""
     events = shown.events
     axes.set_xlim(-0.15, 1)
-    axes.set_yticks(range(len(events)), [label(event.name, 36) for event in events])
-    axes.tick_params(length=0, labelcolor=INK)
+    set_rows(axes, len(events), [label(event.name, 36) for event in events])
     for row, (before, after) in enumerate(itertools.pairwise(events)):
         style = "-" if after.place == before.place + 1 else ":"
         axes.add_line(Line2D([0, 0], [row, row + 1], color=GREY, linewidth=1, linestyle=style))
@@ -72,21 +66,6 @@ def _draw_spine(axes: Axes, shown: History) -> None:
     axes.scatter([0] * len(events), range(len(events)), 24, faces, edgecolors=INK, zorder=3)
     for row, event in enumerate(events):
         axes.text(0.2, row, event.when, va="center", size=8, color=MUTED)
-
-
-def draw_bars(axes: Axes, values: list[float], key: str, hollow: Sequence[bool] = ()) -> None:
-    widths = np.nan_to_num(np.array(values, float))
-    colours = [RED if width < 0 else BLUE for width in widths]
-    faces = ["white" if h else c for c, h in itertools.zip_longest(colours, hollow)]
-    bars = axes.barh(range(len(widths)), widths, 0.6, color=faces, edgecolor=colours, linewidth=0.8)
-    places = decimals(values, at_least=2)
-    texts = [number(value, places, signed=key == "effect") for value in values]
-    axes.bar_label(bars, texts, padding=3, size=8, color=MUTED)
-    low, high = min(widths.min(), 0), max(widths.max(), 0)
-    room = (0.22 + 0.06 * places) * ((high - low) or 1)  # For the figures beside the bars.
-    axes.set_xlim(low - room * (1 if low < 0 else 0.05), high + room)
-    axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_title(TITLES[key], weight="bold", color=MUTED)
 
 
 def _mark_sessions(panels: list[Axes], shown: History, explanation: Explanation) -> None:
@@ -103,7 +82,7 @@ def _mark_sessions(panels: list[Axes], shown: History, explanation: Explanation)
         names.append(f"Session {session}" + ("" if weight is None else f": {number(weight, 2)}"))
     panels[-1].yaxis.tick_right()
     panels[-1].set_yticks(middles, names, size=8)
-    panels[-1].tick_params(length=0)
+    panels[-1].tick_params(length=0, labelcolor=MUTED)
 
 
 def _draw_overview(axes: Axes, shown: History, explanation: Explanation, key: str) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from tfattnrec.errors import InputError
-from tfattnrec.plots.history import Explanation
-from tfattnrec.plots.style import INK, Plot, styled
-from tfattnrec.plots.text import label, name_of, number
-from tfattnrec.plots.timelines import ROW_INCHES, draw_bars
+from tfattnrec.plots.bars import ROW_INCHES, draw_bars, set_rows, why
+from tfattnrec.plots.history import Explanation, largest
+from tfattnrec.plots.style import Plot, styled
+from tfattnrec.plots.text import label
 
 
 @styled()
@@ -18,10 +20,9 @@ def words(explanation: Explanation, limit: int = 20) -> Plot:
     for side in ("user", "item"):
         for review in explanation.get(f"{side}_reviews", []):
             rows.append((f"{side}: {''.join(x['word'] for x in review['words'])}", review))
-    rows = sorted(rows, key=lambda row: -abs(row[1]["effect"]))[:limit]
+    rows = [rows[place] for place in largest(np.abs([x["effect"] for _, x in rows]), limit)]
     rows.sort(key=lambda row: -row[1]["effect"])
-    name = explanation.get("label") or name_of(explanation)
-    title = f"Why {label(name, 50)} scores {number(explanation['score'])}"
+    title = why(explanation)
     plot = Plot(figsize=(8.5, ROW_INCHES * len(rows) + 0.95))
     if not rows:
         plot.headline(title, "There is no text, so no word had a part in this score.")
@@ -29,11 +30,7 @@ def words(explanation: Explanation, limit: int = 20) -> Plot:
     keys = ["effect"] if rows[0][1]["attention"] is None else ["attention", "effect"]
     for place, key in enumerate(keys):
         axes = plot.add_subplot(1, len(keys), place + 1, label=key)
-        axes.set(ylim=(len(rows) - 0.5, -0.5), xticks=[])
-        names = [] if place else [label(name, 44) for name, _ in rows]
-        axes.set_yticks(range(len(names)), names)
-        axes.tick_params(length=0, labelcolor=INK)
-        axes.spines[:].set_visible(False)
+        set_rows(axes, len(rows), [] if place else [label(name, 44) for name, _ in rows])
         draw_bars(axes, [row[key] for _, row in rows], key)
     unit = "word" if "words" in explanation else "review"
     plot.headline(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from tfattnrec.merit import merit
 from tfattnrec.plots.text import decimals
 from tfattnrec.report.glossary import Metric, tone
 from tfattnrec.report.run import deletion_ratio
@@ -46,9 +47,7 @@ class Standings:
     @property
     def ranked(self) -> list[Entry]:
         """Best first, on the validation part as the winner was picked."""
-        known = [entry for entry in self.entries if entry["validation"] is not None]
-        known.sort(key=lambda entry: -self.metric.sign * entry["validation"])
-        return known + [entry for entry in self.entries if entry["validation"] is None]
+        return sorted(self.entries, key=lambda entry: -merit(self.metric.key, entry["validation"]))
 
     @property
     def weighing(self) -> list[Entry]:

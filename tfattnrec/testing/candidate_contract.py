@@ -10,7 +10,7 @@ import pytest
 
 from tfattnrec.assessment import assess
 from tfattnrec.data.records import to_example
-from tfattnrec.protocol import ABSENT, is_per_step, new_item_input
+from tfattnrec.protocol import is_per_step, new_item_input
 from tfattnrec.report import Run, run_report
 from tfattnrec.schema import PADDING, UNKNOWN
 from tfattnrec.testing.batching import assert_batching_changes_nothing
@@ -155,12 +155,7 @@ class CandidateContract(Contract):
     # Ids and numbers
 
     def test_unknown_ids_score_alike_in_python_and_in_the_export(self, served: Subject) -> None:
-        absent = {name: tensor.numpy() for name, tensor in served.model.example_inputs().items()}
-        for name, values in absent.items():
-            if values.dtype.kind == "f":
-                values[:] = np.nan
-            elif name in ("history_labels", "history_times", "time"):
-                values[:] = ABSENT
+        absent = served.absent_inputs()
         assert_same(served.rank(["z"], ["z"], user="z", device="z"), served.model(absent)[0])
 
     @pytest.mark.parametrize("name", ["user", "candidates", "history", "device"])

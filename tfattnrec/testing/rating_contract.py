@@ -6,7 +6,8 @@ import numpy as np
 
 from tfattnrec.schema import UNKNOWN
 from tfattnrec.testing.checks import assert_differ, assert_same
-from tfattnrec.testing.text_contract import RowContract, TextContract, TextSubject
+from tfattnrec.testing.subject import TextSubject
+from tfattnrec.testing.text_contract import RowContract, TextContract
 
 
 class RatingContract(RowContract):

@@ -52,16 +52,12 @@ class SourceContract:
     def test_an_effect_is_the_score_less_that_without_the_source(self, served: BaseSubject) -> None:
         model, schema, kind = served.model, served.model.schema, served.model.source_kind
         request: dict[str, Any] = {"user": ["u4"], "item": ["6"]}
-        inputs = {name: x.numpy() for name, x in model.example_inputs().items() if name != SOURCES}
+        inputs = {name: x for name, x in served.absent_inputs().items() if name != SOURCES}
         inputs["user"][:] = schema.users.rows(request["user"])
         inputs["item" if "item" in inputs else "candidates"][:] = schema.items.rows(request["item"])
         if "history" in inputs:
             request |= {"history": [[""]], "history_length": [0]}
-            absent = {name: x * np.nan for name, x in inputs.items() if x.dtype.kind == "f"}
-            absent |= {
-                n: np.full_like(inputs[n], -1) for n in ("time", "history_labels", "history_times")
-            }
-            inputs |= absent | {"history_length": np.zeros(1, np.int32)}
+            inputs["history_length"][:] = 0
         chosen = np.array(model.completed(inputs)[SOURCES])
         score, explained = model(inputs)[0, 0], served.answer("explain", **request)
         expected = np.zeros(chosen.shape)

@@ -15,10 +15,13 @@ from tfattnrec.data.scoring import read_rows
 from tfattnrec.events import Events
 from tfattnrec.export import publish
 from tfattnrec.models import get_model
+from tfattnrec.protocol import ABSENT
 from tfattnrec.serving.servable import Servable
+from tfattnrec.tasks import get_task
 from tfattnrec.tasks.candidates import CandidateSamples
 from tfattnrec.testing.checks import assert_differ, assert_same
 from tfattnrec.testing.synthetic import FEATURES, needed_by, synthetic_log
+from tfattnrec.testing.synthetic_text import synthetic_posts, synthetic_regions, synthetic_reviews
 
 BATCH_SIZE = 128
 EPOCHS = 4
@@ -71,6 +74,20 @@ class BaseSubject:
     def answer(self, signature: str, **inputs: Any) -> dict[str, np.ndarray]:
         return answer(self.servable, signature, **inputs)
 
+    def one(self, signature: str, **row: Any) -> dict[str, np.ndarray]:
+        outputs = self.answer(signature, **{name: [value] for name, value in row.items()})
+        return {name: output[0] for name, output in outputs.items()}
+
+    def absent_inputs(self) -> dict[str, np.ndarray]:
+        """The model's example inputs, without all that a request may leave out."""
+        inputs = {name: tensor.numpy() for name, tensor in self.model.example_inputs().items()}
+        for name, values in inputs.items():
+            if values.dtype.kind == "f":
+                values[:] = np.nan
+            elif name in ("history_labels", "history_times", "time"):
+                values[:] = ABSENT
+        return inputs
+
     @staticmethod
     def batch(
         samples: Samples, size: int = 64, shuffle: bool = False
@@ -99,19 +116,18 @@ class Subject(BaseSubject):
             "candidates": candidates,
             "candidate_count": len(candidates),
         }
-        return self.call("rank", **{name: [value] for name, value in (row | inputs).items()})[0]
+        return self.one("rank", **row | inputs)["scores"]
 
     def top_k(self, history: list[str], **inputs: Any) -> tuple[list[str], np.ndarray]:
         """One user's list, and its scores."""
         row = {"history": history or [""], "history_length": len(history), **inputs}
-        outputs = self.answer("top_k", **{name: [value] for name, value in row.items()})
-        count = outputs["count"][0]
-        return [item.decode() for item in outputs["items"][0, :count]], outputs["scores"][0, :count]
+        outputs = self.one("top_k", **row)
+        count = outputs["count"]
+        return [item.decode() for item in outputs["items"][:count]], outputs["scores"][:count]
 
     def explain(self, history: list[str], item: str, **inputs: Any) -> dict[str, np.ndarray]:
         row = {"history": history or [""], "history_length": len(history), "item": item, **inputs}
-        outputs = self.answer("explain", **{name: [value] for name, value in row.items()})
-        return {name: output[0] for name, output in outputs.items()}
+        return self.one("explain", **row)
 
     def in_python(self, rows: pd.DataFrame, history: pd.DataFrame) -> tuple[np.ndarray, Any]:
         """Scores and attention for rows of a log, read as `Estimator.predict` reads them."""
@@ -124,6 +140,30 @@ class Subject(BaseSubject):
     def assert_read(self, age: int, first: Any, second: Any) -> None:
         """Scores for histories that differ in the `age`-th newest click differ if it is read."""
         (assert_differ if age <= self.model.clicks_read else assert_same)(first, second)
+
+
+class TextSubject(BaseSubject):
+    def data(self, task: str) -> tuple[pd.DataFrame, dict[str, Any]]:
+        if "reviews" in self.kind.needs:
+            return synthetic_reviews(), {"text_length": 12, "reviews": 4}
+        if task == "rating":
+            log = synthetic_log()
+            return log.assign(rating=2 + log.pop("label") + log["price"] // 40), {}
+        posts = synthetic_posts()
+        return posts, {"text_length": 12, "items": synthetic_regions(posts), "k": (1, 2)}
+
+    def completed(self, size: int = 64) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        inputs, targets = self.batch(self.test, size)
+        return {name: np.array(x) for name, x in self.model.completed(inputs).items()}, targets
+
+    def figures(self) -> tuple[Any, dict[str, Any]]:
+        """The model's test metrics, and each baseline's."""
+        task, schema = get_task(self.model.task_name), self.model.schema
+        predictions = task.predict(self.model, self.test)
+        baselines = task.baselines(predictions, self.train, self.test)
+        return task.measure(predictions, schema), {
+            n: task.measure(x, schema) for n, x in baselines.items()
+        }
 
 
 def call(servable: Servable, signature: str, **inputs: Any) -> np.ndarray:

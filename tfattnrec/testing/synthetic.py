@@ -55,11 +55,11 @@ def synthetic_log(
     )
 
 
-def synthetic_friends(log: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+def synthetic_friends(log: pd.DataFrame) -> pd.DataFrame:
     """The log's n-th user follows `n % 6` others, so some follow nobody."""
     users = log["user_id"].unique()
     followers = users.repeat(np.arange(len(users)) % 6)
-    friends = np.random.default_rng(seed).choice(users[: len(users) // 2], len(followers))
+    friends = np.random.default_rng(0).choice(users[: len(users) // 2], len(followers))
     return pd.DataFrame({"user_id": followers, "friend_id": friends})
 
 

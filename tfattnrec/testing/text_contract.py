@@ -4,50 +4,18 @@ import json
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from tfattnrec.assessment import assess
 from tfattnrec.data.records import to_example
 from tfattnrec.report import Run, run_report
 from tfattnrec.schema import PADDING, TARGET, TEXT, UNKNOWN
-from tfattnrec.tasks import get_task
 from tfattnrec.testing.batching import assert_batching_changes_nothing
 from tfattnrec.testing.checks import assert_differ, assert_finite_gradients, assert_same
 from tfattnrec.testing.contract import Contract
-from tfattnrec.testing.subject import BaseSubject
-from tfattnrec.testing.synthetic import synthetic_log
-from tfattnrec.testing.synthetic_text import synthetic_posts, synthetic_regions, synthetic_reviews
+from tfattnrec.testing.subject import TextSubject
 
 Row = dict[str, Any]
-
-
-class TextSubject(BaseSubject):
-    def data(self, task: str) -> tuple[pd.DataFrame, dict[str, Any]]:
-        if "reviews" in self.kind.needs:
-            return synthetic_reviews(), {"text_length": 12, "reviews": 4}
-        if task == "rating":
-            log = synthetic_log()
-            return log.assign(rating=2 + log.pop("label") + log["price"] // 40), {}
-        posts = synthetic_posts()
-        return posts, {"text_length": 12, "items": synthetic_regions(posts), "k": (1, 2)}
-
-    def completed(self, size: int = 64) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        inputs, targets = self.batch(self.test, size)
-        return {name: np.array(x) for name, x in self.model.completed(inputs).items()}, targets
-
-    def figures(self) -> tuple[Any, dict[str, Any]]:
-        """The model's test metrics, and each baseline's."""
-        task, schema = get_task(self.model.task_name), self.model.schema
-        predictions = task.predict(self.model, self.test)
-        baselines = task.baselines(predictions, self.train, self.test)
-        return task.measure(predictions, schema), {
-            n: task.measure(x, schema) for n, x in baselines.items()
-        }
-
-    def one(self, signature: str, **row: Any) -> dict[str, np.ndarray]:
-        outputs = self.answer(signature, **{name: [value] for name, value in row.items()})
-        return {name: output[0] for name, output in outputs.items()}
 
 
 class RowContract(Contract):

@@ -44,7 +44,7 @@ class AttentiveMusic(PairwiseModel):
         return self.user_vector(request), request.clicks
 
     def encode_candidates(self, request: Request) -> tf.Tensor:
-        return tf.concat(list(request.items.values()), axis=-1)
+        return request.item_vectors
 
     def score(self, context: tuple[tf.Tensor, Steps], candidates: tf.Tensor) -> Scores:
         user, plays = context

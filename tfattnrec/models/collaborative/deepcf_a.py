@@ -63,7 +63,7 @@ class DeepCFA(PairwiseModel):
 
     def score(self, context: Request, candidates: Request) -> Scores:
         user = self.user_vector(context)
-        items = tf.concat(list(candidates.items.values()), axis=-1)
+        items = candidates.item_vectors
         logits, attention = [], {}
         if self.linear:
             logits.append(self.linear(user[:, None] * items))

@@ -4,7 +4,6 @@ from pydantic import Field
 
 from tfattnrec.backend import keras, tf
 from tfattnrec.config import COMMA_SEPARATED
-from tfattnrec.errors import InputError, suggest
 from tfattnrec.layers import Steps
 from tfattnrec.layers.mlp import run_stack
 from tfattnrec.models import options as opt
@@ -69,11 +68,9 @@ class MultimodalFusion(PairwiseModel):
 
     @property
     def features(self) -> list[Feature]:
-        known = {feature.column.casefold(): feature for feature in self.schema.of("item")[1:]}
-        wanted = {name.casefold() for name in self.options.modalities} or known.keys()
-        for name in wanted - known.keys():
-            raise InputError(f"`modalities` names no item feature {name!r}. {suggest(name, known)}")
-        unused = [feature for name, feature in known.items() if name not in wanted]
+        known, names = self.schema.of("item")[1:], self.options.modalities
+        wanted = [opt.named_feature("modalities", name, known, "item feature") for name in names]
+        unused = [feature for feature in known if wanted and feature not in wanted]
         return [feature for feature in super().features if feature not in unused]
 
     def choose_sources(self, inputs: Tensors) -> tf.Tensor:

@@ -38,7 +38,7 @@ class GroupMF(GroupModel):
         return members.with_values(vectors + members.spread(self.user_vector(request)))
 
     def encode_candidates(self, request: Request) -> tf.Tensor:
-        return tf.concat(list(request.items.values()), axis=-1)
+        return request.item_vectors
 
     def score(self, context: Steps, candidates: tf.Tensor) -> Scores:
         if self.options.combine == "mean":

@@ -1,10 +1,11 @@
 from typing import Any, Literal
 
-from tfattnrec.backend import keras, tf
+from tfattnrec.backend import keras
 from tfattnrec.layers import MultiHeadAttention, PositionEncoding, SelfAttention, TransformerBlock
 from tfattnrec.models import options as opt
 from tfattnrec.models.registry import register
 from tfattnrec.schema import Schema
+from tfattnrec.tasks.candidates import of_heads
 from tfattnrec.tasks.top_k import NextItemModel, Query, Request
 
 
@@ -57,5 +58,4 @@ class SASRec(NextItemModel):
         for block in self.blocks:
             steps = block(steps)
         state, heads = self.last_block(steps.last(), steps, return_weights=True)
-        attention = {"history": tf.reduce_mean(heads, axis=1), "history_heads": heads}
-        return Query(state * self.item_width**0.5, attention)
+        return Query(state * self.item_width**0.5, of_heads(heads))

@@ -17,6 +17,7 @@ from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
 from tfattnrec.models.registry import register
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Scores
+from tfattnrec.tasks.candidates import of_heads
 from tfattnrec.tasks.ranking import Request
 
 
@@ -101,9 +102,5 @@ class ATRank(TimeAwareModel):
         events, within = context.summary
         query = self.of_candidate(candidates.items)
         interest, heads = self.read_out(query, events, return_weights=True)
-        attention = {
-            "history": tf.reduce_mean(heads, axis=2),
-            "history_heads": heads,
-            "history_within": within[:, None],
-        }
+        attention = of_heads(heads) | {"history_within": within[:, None]}
         return Scores(self.logits(context, candidates, interest), attention)

@@ -14,6 +14,7 @@ from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
 from tfattnrec.models.registry import register
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Scores
+from tfattnrec.tasks.candidates import of_heads
 from tfattnrec.tasks.ranking import Request
 
 
@@ -81,6 +82,4 @@ class BST(TimeAwareModel):
             token = tokens.last()
         token, weights = self.last_block(token, history, return_weights=True)
         parts = tf.split(token, [self.item_width, self.embedding_width], axis=-1)
-        heads = weights[..., :-1]
-        attention = {"history": tf.reduce_mean(heads, axis=2), "history_heads": heads}
-        return Scores(self.logits(context, candidates, *parts), attention)
+        return Scores(self.logits(context, candidates, *parts), of_heads(weights[..., :-1]))

@@ -68,6 +68,8 @@ class DADM(RankingModel):
         filters: int = opt.filters(32)
         window: int = opt.window(3)
 
+        _no_twin = opt.idle_attention(mixture="newest")
+
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         options, count = self.options, self.options.days
@@ -98,7 +100,7 @@ class DADM(RankingModel):
 
     def score(self, context: Request, candidates: Request) -> Scores:
         inputs, count = context.inputs, self.options.days
-        items = tf.concat(list(candidates.items.values()), axis=-1)
+        items = candidates.item_vectors
         means = [steps.mean()[:, None] for steps in (context.clicks, context.skips)]
         of_request = tf.concat([*context.context.values(), context.activity], axis=-1)[:, None]
         shared = [items, *candidates.impressions.values(), candidates.prior]

@@ -55,7 +55,7 @@ class HistoryModel(RankingModel):
         return Context(request.clicks, request.skips.mean(), features, self.summarize(request))
 
     def encode_candidates(self, request: Request) -> Candidates:
-        items = tf.concat(list(request.items.values()), axis=-1)
+        items = request.item_vectors
         features = tf.concat([items, *request.impressions.values(), request.prior], axis=-1)
         return Candidates(items, features)
 

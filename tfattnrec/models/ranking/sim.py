@@ -4,15 +4,14 @@ from pydantic import Field
 
 from tfattnrec import layers
 from tfattnrec.backend import keras, tf
-from tfattnrec.errors import InputError, suggest
 from tfattnrec.layers.mlp import run_stack
 from tfattnrec.models import options as opt
 from tfattnrec.models.ranking.history_model import Candidates, Context
 from tfattnrec.models.ranking.time_aware_model import TimeAwareModel
 from tfattnrec.models.registry import register
-from tfattnrec.schema import UNKNOWN, Schema
+from tfattnrec.schema import UNKNOWN, Feature, Schema
 from tfattnrec.tasks import Scores
-from tfattnrec.tasks.embeddings import EncodedCatalogues
+from tfattnrec.tasks.candidates import of_heads
 from tfattnrec.tasks.ranking import Request
 
 AGE_WIDTH = 8
@@ -80,8 +79,11 @@ class SIM(TimeAwareModel):
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         column, uniform = self.options.search_by, self.options.attention == "none"
-        self.codes = None if column is None else _Codes(schema, column)
-        self.find = (layers.HardSearch if self.codes else layers.SoftSearch)(self.options.top_k)
+        among = [feature for feature in schema.of("item") if feature.kind == "categorical"]
+        self._by = column and opt.named_feature(
+            "search_by", column, among, "categorical item feature"
+        )
+        self.find = (layers.HardSearch if self._by else layers.SoftSearch)(self.options.top_k)
         self.encode_age = layers.TimeBucketEncoding(AGE_WIDTH)
         self.heads, self.width = 1 if uniform else self.options.heads, self.item_width + AGE_WIDTH
         self.to_queries = None if uniform else keras.layers.Dense(self.heads * self.width)
@@ -90,7 +92,7 @@ class SIM(TimeAwareModel):
     def summarize(self, request: Request) -> Summary:
         clicks = request.clicks
         newest = clicks.select(clicks.recency < self.options.window)
-        codes = self.codes(request) if self.codes else None
+        codes = self._codes(request, self._by) if self._by else None
         return Summary(newest.mean(), request.times.ages(clicks), codes)
 
     def score(self, context: Context, candidates: Candidates) -> Scores:
@@ -111,7 +113,7 @@ class SIM(TimeAwareModel):
         logits = self.logits(context, candidates, summary.short_term, *long_term, *matches)
         shape = tf.concat([tf.shape(queries)[:3], tf.shape(clicks.mask)[1:]], axis=0)
         heads = tf.reshape(found.line_up(weights), shape)
-        return Scores(logits, {"history": tf.reduce_mean(heads, axis=2), "history_heads": heads})
+        return Scores(logits, of_heads(heads))
 
     def _queries(self, items: tf.Tensor) -> tf.Tensor:
         own = tf.expand_dims(tf.pad(items, [[0, 0], [0, 0], [0, AGE_WIDTH]]), 2)
@@ -119,21 +121,9 @@ class SIM(TimeAwareModel):
             return own
         return own + tf.stack(tf.split(run_stack([self.to_queries], items), self.heads, -1), 2)
 
-
-class _Codes:
-    """The values of one item feature, for a hard search."""
-
-    def __init__(self, schema: Schema, column: str) -> None:
-        known = {f.column.casefold(): f for f in schema.of("item") if f.kind == "categorical"}
-        if column.casefold() not in known:
-            hint = suggest(column, known)
-            raise InputError(f"`search_by` names no categorical item feature {column!r}. {hint}")
-        self._feature = known[column.casefold()]
-        self._catalogue = EncodedCatalogues(schema, [self._feature])
-
-    def __call__(self, request: Request) -> tuple[tf.Tensor, layers.Steps]:
+    def _codes(self, request: Request, feature: Feature) -> tuple[tf.Tensor, layers.Steps]:
         of_candidates, of_clicks = (
-            tf.expand_dims(self._catalogue.gather(self._feature, rows), -1)
+            tf.expand_dims(self.embeddings.encoded(feature, rows), -1)
             for rows in (
                 request.inputs["candidates"],
                 request.clicks.pick(request.inputs["history"]),

@@ -161,6 +161,11 @@ class CandidateModel(Recommender):
         return ["candidates", *(feature.key for feature in self.schema.of("candidate"))]
 
 
+def of_heads(heads: tf.Tensor) -> Tensors:
+    """The named weights of several heads [..., H, T] over the history."""
+    return {"history": tf.reduce_mean(heads, axis=-2), "history_heads": heads}
+
+
 def _for_each_candidate(weights: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
     shape = tf.tensor_scatter_nd_update(tf.shape(weights), [[1]], [candidates])
     return tf.ensure_shape(tf.broadcast_to(weights, shape), [None, None, *weights.shape[2:]])

@@ -33,6 +33,11 @@ class Request(NamedTuple):
     inputs: Fields
     """The batch as it came, encoded but not embedded."""
 
+    @property
+    def item_vectors(self) -> tf.Tensor:
+        """[B, N, D]: all of `items`, side by side."""
+        return tf.concat(list(self.items.values()), axis=-1)
+
 
 class RequestBuilder(keras.layers.Layer):
     def __init__(

@@ -91,7 +91,7 @@ class TopKModel(CandidateModel):
     # What every score holds beside the model's own.
 
     def finish(self, request: Request, logits: tf.Tensor) -> tf.Tensor:
-        items = tf.concat(list(request.items.values()), axis=-1)
+        items = request.item_vectors
         if (taste := self.circumstances(request, items.shape[-1])) is not None:
             logits += tf.cast(tf.linalg.matvec(items, taste), tf.float32)
         own, counted = self.shares(request)

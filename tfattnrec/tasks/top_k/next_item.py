@@ -30,7 +30,7 @@ class NextItemModel(DotProductModel):
         user_embedding: bool = CandidateModel.Options.option("user_embedding", False)
         loss: Literal["auto", "softmax", "sampled-softmax"] = Field(
             "auto",
-            description=f"A softmax over all items, or a sample above {MAX_FULL_SOFTMAX:,} of them.",
+            description=f"`auto` takes the sampled softmax above {MAX_FULL_SOFTMAX:,} items.",
         )
         sampled_items: int = Field(
             2048,
