@@ -27,8 +27,8 @@ setup(
         "pydantic>=2.9,<3",
         "python-dateutil>=2.8",
         "pyyaml>=6",
-        "scikit-learn>=1.3",
-        "scipy>=1.10",
+        "scikit-learn>=1.3,<1.14",  # Which drops the `C` of LogisticRegression.
+        "scipy>=1.11",
         "tensorflow>=2.16,<2.22",
         "tensorflow-recommenders>=0.7.7,<0.8",
         "tensorflow-serving-api>=2.16",

@@ -171,8 +171,11 @@ class Estimator:
 
     @classmethod
     def load(cls, folder: PathLike) -> "Estimator":
-        """Open a run folder. No code in it is run."""
-        model, config, metrics, examples = runs.read(folder)
+        """Open a run folder. No code in it is run.
+
+        A pipeline's serving folder stands for the run of the version that is served.
+        """
+        model, config, metrics, examples = runs.read(runs.behind(folder))
         estimator = cls(config=config)
         estimator._model, estimator.metrics, estimator._examples = model, metrics, examples
         return estimator

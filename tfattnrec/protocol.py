@@ -2,7 +2,6 @@
 
 import math
 import re
-from typing import Any
 
 ABSENT = -1
 """Stands in a request for labels or times that the caller does not know."""
@@ -51,6 +50,7 @@ MAX_SECONDS = 10**11
 """No log reaches the year 5138, so a larger Unix time is in a smaller unit."""
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+PROVENANCE_FILE = "assets.extra/pipeline.json"
 MANIFEST_SIGNATURE = "manifest"
 
 # These hold for each row, so that requests which a server merges never break them together.
@@ -114,11 +114,6 @@ def _escaped(column: str) -> str:
 def is_per_step(name: str) -> bool:
     """Whether a request's input has a value for each event of the history."""
     return name.partition("_")[0] == "history" and name != "history_length"
-
-
-def is_named_list(part: Any) -> bool:
-    """Whether a part of an explanation lists some friends, members, days or the like."""
-    return isinstance(part, list) and any(isinstance(row, dict) and "name" in row for row in part)
 
 
 def broken_rule(error: str) -> str:

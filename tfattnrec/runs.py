@@ -1,10 +1,11 @@
 """The run folder: all that a trained model is, stored as data and never as code."""
 
+import hashlib
 import json
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +15,17 @@ from tfattnrec import report
 from tfattnrec.backend import tf, writing
 from tfattnrec.config import Config
 from tfattnrec.errors import InputError
-from tfattnrec.folders import PathLike, local_path, next_number, staging, versions, write_whole
+from tfattnrec.folders import (
+    PathLike,
+    local_path,
+    newest_version,
+    next_number,
+    staging,
+    versions,
+    write_whole,
+)
 from tfattnrec.models.configured import resolved, untrained
+from tfattnrec.protocol import PROVENANCE_FILE
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Recommender
 
@@ -106,6 +116,31 @@ def write(folder: Path, run: Run) -> None:
         raise
     except Exception:  # No fault in a chart is worth the hours that a model may have taken.
         log.exception("The run is kept, but its report could not be made.")
+
+
+def behind(folder: PathLike) -> PathLike:
+    """For a version that a pipeline pushed, or the folder that serves it: the run that made it."""
+    path = local_path(folder)
+    version = newest_version(path) or path
+    if (path / MARKER).exists() or not (version / PROVENANCE_FILE).exists():
+        return folder
+    if run := maker_of(version):
+        return run
+    raise InputError(f"The run that made {version} is no longer among the pipeline's artifacts.")
+
+
+def maker_of(version: Path) -> Path | None:
+    """After the artifacts were deleted, another run may have taken the folder's name."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        record = json.loads((version / PROVENANCE_FILE).read_bytes())
+        run = version.parent / record["run_folder"]
+        return run if weights_digest(run) == record["weights"] else None
+    return None
+
+
+def weights_digest(folder: Path) -> str:
+    """The index of the weights holds their checksums."""
+    return hashlib.sha256((folder / f"{WEIGHTS}.index").read_bytes()).hexdigest()
 
 
 def read(folder: PathLike) -> Run:

@@ -94,7 +94,7 @@ def test_wide_text_comes_in_batches_of_fewer_rows(tmp_path, monkeypatch):
     rows.to_csv(tmp_path / "wide.csv", index=False)
     batches = list(open_tables(tmp_path / "wide.csv", ["id"])[0].batches())
     assert len(batches) > 1
-    pd.testing.assert_frame_equal(pd.concat(batches), rows)
+    pd.testing.assert_frame_equal(pd.concat(batches), rows.astype(object))
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import tfattnrec as ta
 from tfattnrec import report, runs
+from tfattnrec.cli.console import echo_explanation
 from tfattnrec.data.catalogues import extended, joined_catalogues
 from tfattnrec.serving import Client, Server
 from tfattnrec.tasks import get_task
@@ -54,10 +55,17 @@ def test_the_command_prints_a_table_and_draws_a_plot(folder, cli, tmp_path):
     arguments = ["explain", folder, "--history=1,7", "--item=5", "--plot", tmp_path / "why.png"]
     lines = cli(*arguments).stdout.splitlines()
     assert lines[0].startswith("Five (1995) scores 0.")
-    assert [line.split()[0] for line in lines[2:]] == ["event", "Léon,", r"\x1b[31mred"]
+    assert [line.split()[0] for line in lines[2:5]] == ["event", "Léon,", r"\x1b[31mred"]
     assert (tmp_path / "why.png").read_bytes().startswith(b"\x89PNG")
     again = cli(*arguments)
     assert (again.exit_code, "must name a new" in again.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("weight", [-0.2, 0.2, None])
+def test_only_a_negative_weight_gets_a_note_on_its_sign(weight, capsys):
+    events = [{"item": "a", "attention": weight, "effect": 0.1}]
+    echo_explanation({"item": "x", "score": 0.5, "events": events})
+    assert ("only the size counts" in capsys.readouterr().out) == (weight == -0.2)
 
 
 def test_an_effect_is_what_predict_loses_without_the_event(titled, log):

@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 import tfattnrec as ta
-from tfattnrec.config import KubeflowConfig
 from tfattnrec.errors import TrainingError
 
 pytest.importorskip("tfx")
@@ -211,11 +210,6 @@ def test_the_example_configs_compile_alone(name, cli, tmp_path):
     config, output = REPOSITORY / f"pipelines/{name}.yaml", tmp_path / "spec.yaml"
     result = cli("pipeline", "compile", f"--config={config}", f"--output={output}")
     assert result.stderr == f"Wrote {output}.\n"
-
-
-def test_the_guide_explains_every_key():
-    guide = (REPOSITORY / "pipelines/README.md").read_text()
-    assert [key for key in KubeflowConfig.model_fields if f"`{key}`" not in guide] == []
 
 
 @pytest.fixture

@@ -170,6 +170,16 @@ def test_the_pushed_model_answers_as_its_run_folder_does(outcome, folder, rating
     assert scores == pytest.approx(expected.tolist(), rel=1e-4)
 
 
+def test_the_serving_folder_opens_the_run_that_made_it_and_no_other(outcome, run_folder, tmp_path):
+    for folder in (outcome.pushed, outcome.pushed.parent):
+        assert ta.Estimator.load(folder).metrics == outcome.metrics
+    root = outcome.pushed.parents[2]
+    shutil.copytree(root / "serving", tmp_path / "serving")
+    shutil.copytree(run_folder, tmp_path / outcome.run_folder.relative_to(root))
+    with pytest.raises(ta.InputError, match="no longer among the pipeline's artifacts"):
+        ta.Estimator.load(tmp_path / "serving/din")
+
+
 def test_a_repeated_run_is_cached_and_pushes_nothing(outcome, config, folder):
     (folder / "log.csv").touch()
     again = run_locally(config, folder / "root")

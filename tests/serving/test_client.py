@@ -469,6 +469,7 @@ def test_it_follows_a_version_with_other_features(log, run_folder, tmp_path):
     ):
         ranker.rank(**REQUEST, features={"device": "phone"})
         predictor.predict(rows)
+        assert predictor.served_version() == 1
         ta.publish(ta.models.FM(schema), tmp_path)
         for _ in range(6000):
             if server.version == 2:

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from tfattnrec.errors import InputError, TrainingError
-from tfattnrec.protocol import is_named_list
+from tfattnrec.explained import is_named_list, note_on_signs
 
 
 class Commands(click.Group):
@@ -108,6 +108,8 @@ def echo_explanation(explanation: Mapping[str, Any]) -> None:
                 click.echo(f"The logit is {base:+.4f} from counting, plus all the terms below.\n")
             cells = [[_label(row), *(_figure(row.get(key)) for key in columns)] for row in rows]
             echo_table([[title, *columns], *cells])
+    if note := note_on_signs(explanation):
+        click.echo(f"\n{note}")
 
 
 def _label(row: Mapping[str, Any]) -> str:

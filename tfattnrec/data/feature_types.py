@@ -14,7 +14,7 @@ from tfattnrec.data.feature_cells import QUOTED_LIST, read_vectors
 from tfattnrec.data.numbers import to_numbers
 from tfattnrec.data.tables import Table
 from tfattnrec.errors import InputError
-from tfattnrec.schema import Feature, Scope
+from tfattnrec.schema import CATALOGUE_SCOPES, Feature, Scope
 from tfattnrec.values import SEPARATOR
 
 MAX_UNTYPED_CATEGORIES = 1000
@@ -47,7 +47,7 @@ def with_types(declared: Sequence[Declared], words: int) -> list[Feature]:
     for each in declared:
         values = pd.concat(samples[each] or [pd.Series([], dtype=object)])
         with cells.cells_of(each.tables[0].name if each.tables else ""):
-            kind = each.kind or _infer_kind(values)
+            kind = each.kind or _infer_kind(values, each.scope)
             own: dict[str, Any] = {"words": words} if kind == "text" else {}
             if kind == "vector" and len(values):
                 own["size"] = len(read_vectors(values.iloc[:1])[0])
@@ -91,7 +91,7 @@ def _present(column: pd.Series) -> pd.Series:
     return column.iloc[: 10 * MAX_UNTYPED_CATEGORIES]
 
 
-def _infer_kind(values: pd.Series) -> Kind:
+def _infer_kind(values: pd.Series, scope: Scope) -> Kind:
     if cells.holds_lists(values):
         fractions = (isinstance(x, float | np.floating) for cell in values for x in cell)
         return "vector" if any(fractions) else "multi"
@@ -110,8 +110,12 @@ def _infer_kind(values: pd.Series) -> Kind:
         return "numeric"
     name = str(values.name)
     if len(values) > MAX_UNTYPED_CATEGORIES and not name.lower().endswith("id"):
+        flag = {"context": "--feature", "member": "--user-feature"}.get(scope, f"--{scope}-feature")
+        only = " Of a table, only the columns that you name are then read."
         raise InputError(
             f"Column {name!r} has over {MAX_UNTYPED_CATEGORIES:,} different whole numbers, which "
-            f"may be amounts or ids. State its type: {name}:numeric or {name}:categorical."
+            f"may be amounts or ids. State its type: {flag} {name}:numeric or {name}:categorical."
+            + only
+            * (scope in CATALOGUE_SCOPES)
         )
     return "categorical"

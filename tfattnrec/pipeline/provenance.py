@@ -9,9 +9,9 @@ from tfx.types.standard_artifacts import Examples
 from tfattnrec.data.profiles import Profile
 from tfattnrec.errors import InputError
 from tfattnrec.pipeline.locations import mounted
+from tfattnrec.protocol import PROVENANCE_FILE
 from tfattnrec.schema import Columns, Feature, Frozen, Witnesses
 
-FILE = "assets.extra/pipeline.json"
 SUMMARY_FILE = "summary.json"
 """Beside the splits of ExampleGen's `examples`."""
 
@@ -46,11 +46,13 @@ class Provenance(Frozen):
     """Witnesses, which after a warm start include those of the earlier models."""
     run_folder: str
     """Relative to the folder of the versions, so that a root can move."""
+    weights: str = ""
+    """Their digest in that folder."""
 
     @classmethod
     def read(cls, export: Path) -> "Provenance | None":
         """None for a version that no pipeline pushed."""
-        path = export / FILE
+        path = export / PROVENANCE_FILE
         if not path.exists():
             return None
         try:
@@ -61,4 +63,4 @@ class Provenance(Frozen):
             raise InputError(f"{path} {problem}, or set pipeline.afresh.") from None
 
     def write(self, export: Path) -> None:
-        (export / FILE).write_text(self.model_dump_json() + "\n", encoding="utf-8")
+        (export / PROVENANCE_FILE).write_text(self.model_dump_json() + "\n", encoding="utf-8")

@@ -51,6 +51,7 @@ def Pusher(
         data=summary_of(examples),
         trained_on=schema.witnesses.training,
         run_folder=os.path.relpath(mounted(model_run.uri), mounted(base)),
+        weights=runs.weights_digest(mounted(model_run.uri)),
     )
     version = push(export_in(model), provenance, base, settings.pipeline)
     pushed_model.set_int_custom_property("pushed", 1)

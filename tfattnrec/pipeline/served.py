@@ -39,9 +39,8 @@ def ServedModel(
     if version:
         shutil.copytree(version, export_in(model), dirs_exist_ok=True)
     if version and settings.pipeline.warm_start:
-        made = Provenance.read(version)
-        if made and (version.parent / made.run_folder / runs.MARKER).exists():
-            shutil.copytree(version.parent / made.run_folder, folder / RUN_FOLDER)
+        if run_folder := runs.maker_of(version):
+            shutil.copytree(run_folder, folder / RUN_FOLDER)
         else:
             log.warning("  Version %s has no run folder here to start from.", version.name)
 

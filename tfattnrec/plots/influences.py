@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from tfattnrec.errors import InputError
+from tfattnrec.explained import is_named_list
 from tfattnrec.plots.bars import ROW_INCHES, draw_bars, set_rows, why
 from tfattnrec.plots.history import Explanation, column, largest
 from tfattnrec.plots.style import MUTED, Plot, styled
 from tfattnrec.plots.text import label, percent
-from tfattnrec.protocol import is_named_list
 
 
 @dataclass(frozen=True)

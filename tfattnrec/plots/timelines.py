@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from tfattnrec.explained import note_on_signs
 from tfattnrec.plots.bars import ROW_INCHES, TITLES, draw_bars, set_rows, why
 from tfattnrec.plots.history import Explanation, History, history, per_event
 from tfattnrec.plots.style import BLUE, GREY, INK, LINE, MUTED, RED, WASH, Plot, styled
@@ -46,11 +47,12 @@ def timeline(explanation: Explanation, limit: int = 20) -> Plot:
 
     notes = [
         "An effect is how much higher the score is with the event than without it.",
+        note_on_signs(explanation),
         shown.note,
     ]
     if not all(event.clicked for event in shown.events):
         notes.insert(0, "● click   ○ non-click.")
-    plot.headline(title, "  ".join(notes).strip())
+    plot.headline(title, "  ".join(filter(None, notes)))
     return plot
 
 

@@ -254,6 +254,10 @@ class Client:
         """The export's manifest, which says whether scores are probabilities, and much else."""
         return json.loads(self._describe(self._deadline(timeout), afresh=True).text)
 
+    def served_version(self, timeout: float | None = None) -> int:
+        """The number of the version that answers now, as after a push or a rollback."""
+        return self._describe(self._deadline(timeout), afresh=True).version
+
     def close(self) -> None:
         self._channel.close()
 
