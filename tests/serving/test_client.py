@@ -476,7 +476,7 @@ def test_it_follows_a_version_with_other_features(log, run_folder, tmp_path):
                 break
             time.sleep(0.02)
         assert len(ranker.rank(**REQUEST, features={"dwell": 3.0})) == 2
-        assert len(predictor.predict(rows)) == 2
+        assert (len(predictor.predict(rows)), predictor.served_version()) == (2, 2)
         assert ranker.explain(history=[1], item=2)["events"][0]["attention"] is None
         with pytest.raises(ta.InputError, match="has no item features"):
             ranker.rank(**REQUEST, item_features={"new": {"price": 1}})

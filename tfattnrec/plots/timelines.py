@@ -47,12 +47,11 @@ def timeline(explanation: Explanation, limit: int = 20) -> Plot:
 
     notes = [
         "An effect is how much higher the score is with the event than without it.",
-        note_on_signs(explanation),
         shown.note,
     ]
     if not all(event.clicked for event in shown.events):
         notes.insert(0, "● click   ○ non-click.")
-    plot.headline(title, "  ".join(filter(None, notes)))
+    plot.headline(title, f"{'  '.join(notes).strip()}\n{note_on_signs(explanation)}".strip())
     return plot
 
 
