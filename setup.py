@@ -5,6 +5,34 @@ from setuptools import find_packages, setup
 # From 4.55, Transformers fails to read PyTorch's safetensors into TensorFlow models.
 NETWORKS = ["safetensors>=0.4", "transformers>=4.48,<4.55"]
 
+# The last releases that fit TFX 1.16 and its protobuf 3. They spare pip a very long search.
+WITH_TFX_1_16 = [
+    "google-api-core<2.30",
+    "google-cloud-bigquery-storage<2.37",
+    "google-cloud-bigtable<2.37",
+    "google-cloud-build<3.36",
+    "google-cloud-datastore<2.24",
+    "google-cloud-dlp<3.35",
+    "google-cloud-kms<3.12",
+    "google-cloud-language<2.20",
+    "google-cloud-monitoring<2.30",
+    "google-cloud-pubsub<2.37",
+    "google-cloud-resource-manager<1.17",
+    "google-cloud-secret-manager<2.27",
+    "google-cloud-spanner<3.65",
+    "google-cloud-videointelligence<2.19",
+    "google-cloud-vision<3.13",
+    "googleapis-common-protos<1.74",
+    "grpc-google-iam-v1<=0.14.3",
+    "grpcio-health-checking<1.49",
+    "grpcio-status<1.49",
+    "kfp<2.6",
+    "kfp-kubernetes<1.1",
+    "proto-plus<=1.27.1",
+    "tensorflow-serving-api<2.17",
+    "tf-keras<2.17",
+]
+
 setup(
     name="tfattnrec",
     version="0.1.0",
@@ -38,6 +66,7 @@ setup(
     extras_require={
         "tfx": [
             "tfx[kfp]==1.16.*; python_version == '3.10'",
+            *(f"{each}; python_version == '3.10'" for each in WITH_TFX_1_16),
             "tfx==1.21.*; python_version > '3.10'",
             "kfp>=2.5,<3",
             "kfp-kubernetes",
