@@ -4,6 +4,7 @@ theme:
   name: material
   font: false # Else each page asks a font server.
   features: [navigation.sections, content.code.copy]
+extra_css: [site.css]
 hooks: [scripts/site_pages.py]
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
 plugins:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -30,12 +31,12 @@ SECTIONS = {
 }
 PREFIXES = {"Pipeline": "pipeline.", "Kubeflow": "pipeline.kubeflow."}
 BASES = {
-    "Ranking": ranking.RankingModel,
-    "Next item": top_k.NextItemModel,
-    "Pairwise": top_k.PairwiseModel,
-    "Reviews": text.ReviewModel,
-    "Tagging": text.TaggingModel,
-    "Classification": text.ClassificationModel,
+    "ranking": ranking.RankingModel,
+    "next item": top_k.NextItemModel,
+    "pairwise": top_k.PairwiseModel,
+    "reviews": text.ReviewModel,
+    "tagging": text.TaggingModel,
+    "classification": text.ClassificationModel,
 }
 
 
@@ -47,7 +48,7 @@ def page() -> str:
 
 def settings(title: str, group: type[Settings], links: str) -> str:
     rows = [
-        [f"`{PREFIXES.get(title, '')}{key}`", shown(field.default), meaning(field)]
+        [f"`{PREFIXES.get(title, '')}{key}`", default(key, field), meaning(field)]
         for key, field in group.model_fields.items()
         if not isinstance(field.default, Settings)
     ]
@@ -56,28 +57,31 @@ def settings(title: str, group: type[Settings], links: str) -> str:
 
 
 def model_options() -> str:
-    of_bases = [base.Options.model_fields for base in BASES.values()]
-    rows = [
-        [
-            f"`{key}`",
-            *(shown(getattr(base, key)) for base in BASES.values()),
-            "See Training.",
-        ]
-        for key in ("batch_size", "learning_rate")
-    ]
-    for key in dict.fromkeys(key for fields in of_bases for key in fields):
-        meanings = dict.fromkeys(meaning(fields[key]) for fields in of_bases if key in fields)
-        defaults = [
-            shown(fields[key].default) or "none" if key in fields else "" for fields in of_bases
-        ]
-        rows.append([f"`{key}`", *defaults, " Or: ".join(meanings)])
+    options: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+    for task, base in BASES.items():
+        for key, field in base.Options.model_fields.items():
+            options[key, meaning(field)][task] = field.default
+    rows = [[f"`{key}`", by_task(defaults), text] for (key, text), defaults in options.items()]
     return (
         "## Model options\n\n"
         "These go under `options`, or stand beside the other keys. Every model of a task has\n"
-        "those below, for [these reasons](keras.md#defaults-and-why).\n"
+        "those that name it, for [these reasons](keras.md#defaults-and-why).\n"
         "[Its page](models/README.md) lists its others, and any default of its own.\n\n"
-        + table(["Option", *BASES, "Meaning"], rows)
+        + table(["Option", "Default", "Meaning"], sorted(rows))
     )
+
+
+def default(key: str, field: FieldInfo) -> str:
+    if key in ("batch_size", "learning_rate"):
+        return by_task({task: getattr(base, key) for task, base in BASES.items()})
+    return shown(field.default)
+
+
+def by_task(defaults: dict[str, Any]) -> str:
+    tasks = defaultdict(list)
+    for task, value in defaults.items():
+        tasks[shown(value) or "none"].append(task)
+    return "<br>".join(f"{value}: {', '.join(names)}" for value, names in tasks.items())
 
 
 def meaning(field: FieldInfo) -> str:

@@ -133,6 +133,8 @@ def options(model: type[Recommender]) -> str:
             meaning += f" One of {', '.join(f'`{v}`' for v in typing.get_args(field.annotation))}."
         default = json.dumps(field.default).replace('"', "")
         lines.append(f"| `{name}` | `{default}` | {meaning} |")
+    if "batch_size" in vars(model):
+        lines.append(f"| `batch_size` | `{model.batch_size}` | A setting, beside the options. |")
     return "\n".join(
         [*lines, "", "It also has the [common options](../configuration.md#model-options)."]
     )

@@ -3,10 +3,14 @@
 import json
 import re
 import runpy
+import shlex
+import textwrap
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from tfattnrec.serving import Server
 from tfattnrec.testing import (
     synthetic_friends,
     synthetic_members,
@@ -26,6 +30,12 @@ for number, figure in enumerate(figures):
 """
 
 
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)
+    assert found
+    return found
+
+
 @pytest.mark.parametrize(
     "page",
     [
@@ -42,6 +52,7 @@ for number, figure in enumerate(figures):
                 "text",
                 "influence",
                 "extending",
+                "pipeline",
                 "models/danser",
                 "models/co-attention-hashtag",
                 "models/sli-rec",
@@ -65,10 +76,43 @@ def test_a_page(page, log, tmp_path, python):
     }
     for name, table in (tables | {"texts": posts.assign(domain=["dvd", "kitchen"] * 300)}).items():
         table.to_csv(tmp_path / f"{name}.csv", index=False)
-    blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)
-    assert blocks
-    result = python("-c", "\n".join(blocks), cwd=tmp_path)
+    code = "\n".join(blocks(page, "python"))
+    if "tfattnrec.pipeline" in code:
+        pytest.importorskip("tfx")
+    result = python("-c", code, cwd=tmp_path)
     assert result.returncode == 0, result.stderr[-3000:]
+
+
+@pytest.mark.slow
+def test_the_calls_of_the_client(run_folder):
+    first, *later = (each for each in blocks("docs/serving.md", "python") if "TLS" not in each)
+    code = first + textwrap.indent("".join([*later, "version = client.served_version()"]), "    ")
+    with Server(run_folder / "export", "din", port=0) as server:
+        exec(code.replace("127.0.0.1:8500", server.address), names := {})
+    assert names["version"] == 1
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_in_their_order(days, write_days, cli, tmp_path, monkeypatch):
+    pytest.importorskip("tfx")
+    monkeypatch.chdir(tmp_path)
+    days = [day.rename(columns={"label": "clicked"}) for day in days]
+    pd.concat(days[:4]).to_csv("clicks.csv", index=False)
+    days[4].to_csv("today.csv", index=False)
+    exec(blocks("README.md", "python")[0], {})
+    lines = "".join(blocks("README.md", "sh")).replace("\\\n", "").splitlines()
+    commands = [shlex.split(x, comments=True)[1:] for x in lines if x.startswith("tfattnrec ")]
+    # To save time, and so that chance in so small a log stops no push.
+    more = {"compare": ["--epochs=1", "--seeds=1"], "run": ["--set", "pipeline.max_auc_drop=1"]}
+    for command in commands:
+        if command[0] == "serve":
+            Server(command[1], command[3], port=0).stop()
+            continue
+        for mornings in (days[:11], days) if "run" in command else [days[:0]]:
+            write_days(tmp_path / "days", mornings)
+            result = cli(*command, *more.get(command[0], more.get(command[1], [])))
+            assert result.exit_code == 0, (command, result.stderr[-2000:])
+    assert (tmp_path / "runs/clicks/serving/din/2.rolled-back").is_dir()
 
 
 @pytest.mark.slow

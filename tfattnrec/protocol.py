@@ -6,7 +6,6 @@ import re
 ABSENT = -1
 """Stands in a request for labels or times that the caller does not know."""
 
-
 RANK_INPUTS = {
     "candidates": ("string", 2),
     "candidate_count": ("int32", 1),

@@ -126,14 +126,17 @@ def behind(folder: PathLike) -> PathLike:
         return folder
     if run := maker_of(version):
         return run
-    raise InputError(f"The run that made {version} is no longer among the pipeline's artifacts.")
+    raise InputError(
+        f"The run that made {version} is no longer among the pipeline's artifacts, or this release "
+        f"cannot read its {PROVENANCE_FILE}."
+    )
 
 
 def maker_of(version: Path) -> Path | None:
     """After the artifacts were deleted, another run may have taken the folder's name."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         record = json.loads((version / PROVENANCE_FILE).read_bytes())
-        run = version.parent / record["run_folder"]
+        run = version.resolve().parent / record["run_folder"]
         return run if weights_digest(run) == record["weights"] else None
     return None
 

@@ -8,7 +8,7 @@ import tfattnrec as ta
 from tfattnrec import training
 from tfattnrec.backend import tf
 from tfattnrec.experiments.entries import entries, with_twins
-from tfattnrec.testing import synthetic_log
+from tfattnrec.testing import synthetic_friends, synthetic_log
 
 SMALL = {"hidden_units": 16, "attention_units": 16, "activation": "relu", "embedding_dim": 8}
 PLANTED = SMALL | {"epochs": 8, "learning_rate": 0.02, "id_dropout": 0, "regularization": 0}
@@ -16,7 +16,7 @@ PLANTED = SMALL | {"epochs": 8, "learning_rate": 0.02, "id_dropout": 0, "regular
 
 @pytest.fixture(scope="module")
 def named(log):
-    events = ta.Events(log[:600])
+    events = ta.Events(log[:600], friends=synthetic_friends(log[:600]))
 
     def of(models):
         asked = entries(models, ta.Config())
@@ -52,8 +52,8 @@ def test_an_ablation_without_attention_has_no_twin(named):
     assert [twin for *_, twin in named("sli-rec:variant=t-seqrec,narm:encoders=global")] == [
         None
     ] * 2
-    idle = entries("danser:graphs=none,dadm:mixture=newest", ta.Config())
-    assert [entry.config.options["attention"] for entry in idle] == ["none", "none"]
+    asked = named("danser:graphs=none,dadm:day_hours=1:mixture=newest,dadm:day_hours=1")
+    assert [twin for *_, twin in asked] == [None, None, "dadm:day_hours=1:attention=none", None]
 
 
 def test_models_meet_on_the_task_that_they_share():

@@ -8,9 +8,7 @@ from typing import Any
 
 import click
 
-from tfattnrec.cli.console import (
-    echo_explanation,
-)
+from tfattnrec.cli.console import echo_explanation
 from tfattnrec.cli.options import FILE_OPTIONS, all_of, assigned
 from tfattnrec.errors import InputError
 from tfattnrec.folders import local_path

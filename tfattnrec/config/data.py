@@ -114,7 +114,7 @@ class FeaturesConfig(Settings):
         (), description="One that is fixed for each item, such as its category."
     )
     user_features: Features = Field((), description="One that is fixed for each user.")
-    candidate_features: Features = Field((), description="One of a single showing of an item.")
+    candidate_features: Features = Field((), description="A feature of one showing of an item.")
     history_features: Features = Field(
         (), description="One that is known only once an event is past."
     )
@@ -141,7 +141,7 @@ class SamplesConfig(Settings):
         None,
         ge=2,
         description="For a log with a file a day: use this many of the newest, and hold out the "
-        "last. It takes the place of `split`.",
+        "last. Nothing is then split by shares.",
     )
     held_out_spans: PositiveInt = Field(1, description="How many of them validate and test.")
     history_spans: int | None = Field(

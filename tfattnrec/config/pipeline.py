@@ -3,11 +3,7 @@
 import re
 from typing import Literal
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    field_validator,
-)
+from pydantic import Field, PositiveFloat, field_validator
 
 from tfattnrec.config.settings import Names, Settings
 
@@ -28,8 +24,12 @@ class KubeflowConfig(Settings):
     mount: str | None = Field(None, description="Where they mount it. By default, at the root.")
     cpu: PositiveFloat | None = Field(None, description="The cores that each task requests.")
     memory: str | None = Field(None, description="Each task's request and limit, such as `8Gi`.")
-    trainer_cpu: PositiveFloat | None = Field(None, description="The Trainer's, if it differs.")
-    trainer_memory: str | None = Field(None, description="The Trainer's, if it differs.")
+    trainer_cpu: PositiveFloat | None = Field(
+        None, description="The Trainer's cores. By default `cpu`."
+    )
+    trainer_memory: str | None = Field(
+        None, description="The Trainer's memory. By default `memory`."
+    )
     gpus: int = Field(0, ge=0, description="For the Trainer, which uses all that it gets.")
     gpu_type: str | None = Field(
         None, description="By default `nvidia.com/gpu`, or on Vertex `NVIDIA_TESLA_T4`."

@@ -6,11 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from tfattnrec.config.data import DataConfig
 from tfattnrec.config.pipeline import PipelineConfig
@@ -48,7 +44,7 @@ LOCATION_KEYS = (*PATH_KEYS, "warm_start")
 class TrainingConfig(Settings):
     """The model, and how it is trained."""
 
-    model: str = Field("din", description="One of those that the command `models` lists.")
+    model: str = Field("din", description="Its name. See `tfattnrec models`.")
     task: str | None = Field(None, description="For a model that has several, as `narm` does.")
     warm_start: Location | None = Field(
         None, description="A run folder whose weights training starts from."
@@ -65,11 +61,11 @@ class TrainingConfig(Settings):
     )
     batch_size: PositiveInt | None = Field(
         None,
-        description="By default the task's, halved on a small log until an epoch has 50 steps, "
-        "down to 32.",
+        description="Samples in a step. By default the model's own, halved on a small log until an "
+        "epoch has 50 steps, down to 32.",
     )
     learning_rate: PositiveFloat | None = Field(
-        None, description="Of row-sparse Adam. By default the task's."
+        None, description="Of row-sparse Adam. By default the model's own."
     )
     training_seed: int | None = Field(
         None,

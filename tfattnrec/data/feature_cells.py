@@ -8,14 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfattnrec.data.cells import (
-    as_values,
-    code_text,
-    code_texts,
-    coded,
-    each_distinct,
-    refuse,
-)
+from tfattnrec.data.cells import as_values, code_text, code_texts, coded, each_distinct, refuse
 from tfattnrec.data.numbers import read_numbers
 from tfattnrec.errors import InputError
 from tfattnrec.schema import TARGET, Feature

@@ -111,11 +111,11 @@ def _infer_kind(values: pd.Series, scope: Scope) -> Kind:
     name = str(values.name)
     if len(values) > MAX_UNTYPED_CATEGORIES and not name.lower().endswith("id"):
         flag = {"context": "--feature", "member": "--user-feature"}.get(scope, f"--{scope}-feature")
-        only = " Of a table, only the columns that you name are then read."
-        raise InputError(
+        message = (
             f"Column {name!r} has over {MAX_UNTYPED_CATEGORIES:,} different whole numbers, which "
             f"may be amounts or ids. State its type: {flag} {name}:numeric or {name}:categorical."
-            + only
-            * (scope in CATALOGUE_SCOPES)
         )
+        if scope in CATALOGUE_SCOPES:
+            message += " Of a table, only the columns that you name are then read."
+        raise InputError(message)
     return "categorical"

@@ -8,13 +8,7 @@ from tfattnrec.data import leave_one_out
 from tfattnrec.data.hashing import mix
 from tfattnrec.data.leave_one_out import Cuts
 from tfattnrec.data.left_out import LeftOut
-from tfattnrec.data.log import (
-    ALONE,
-    LEFT_OUT,
-    UNASSIGNED,
-    from_column,
-    groups_of,
-)
+from tfattnrec.data.log import ALONE, LEFT_OUT, UNASSIGNED, from_column, groups_of
 from tfattnrec.data.roles import MEMBER
 from tfattnrec.data.tallies import ByGroup
 from tfattnrec.schema import (

@@ -32,15 +32,7 @@ from tfattnrec.data.tallies import ByGroup, Tally, find
 from tfattnrec.data.threads import one_ahead
 from tfattnrec.data.witnesses import WITNESSES, EventKeys, LowestKeys, by_part
 from tfattnrec.errors import InputError
-from tfattnrec.schema import (
-    CATALOGUE_SCOPES,
-    LISTED,
-    Catalogue,
-    Columns,
-    Feature,
-    Giveaway,
-    Scope,
-)
+from tfattnrec.schema import CATALOGUE_SCOPES, LISTED, Catalogue, Columns, Feature, Giveaway, Scope
 
 
 def survey(

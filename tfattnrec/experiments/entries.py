@@ -45,14 +45,11 @@ def with_twins(given: list[Entry], schema: Schema, add: bool = True) -> list[Ent
     """Each model that attends, followed by its twin if that is to be added and is not there."""
     found: list[Entry] = []
     for entry in given:
-        options, model = entry.config.options, untrained(entry.config, schema)
-        # An ablation may have the option, but no layer that reads it.
-        _, weights = model(model.example_inputs(), training=False, return_attention=True)
-        if not weights or options.get("attention", OFF) == OFF:
+        if not untrained(entry.config, schema).attends:
             found.append(entry)
             continue
         name, changes = _parsed(entry.name)
-        changes |= {key: OFF for key in options if key.endswith("attention")}
+        changes |= {key: OFF for key in entry.config.options if key.endswith("attention")}
         twin = replace(_entry(name, changes, entry.config), kind="twin")
         same = next((each for each in given + found if each.config == twin.config), None)
         if same or add:

@@ -18,6 +18,8 @@ def model_class(config: Config) -> type[Recommender]:
     model = get_model(config.model, config.task)
     known = [*model.Options.model_fields, *Config.model_fields]
     for key in config.options:
+        if key in Config.model_fields and key not in model.Options.model_fields:
+            raise InputError(f"{key!r} is no option of a model. Move it out of `options`.")
         if key not in model.Options.model_fields:
             raise InputError(f"Unknown setting {key!r} for {config.model}. {suggest(key, known)}")
     model.Options.parse(config.options)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from tfattnrec import layers
 from tfattnrec.config import COMMA_SEPARATED
@@ -75,15 +75,6 @@ def named_feature(
         hint = suggest(name, known) if known else if_none
         raise InputError(f"`{option}` names no {what} {name!r}. {hint}")
     return known[name.casefold()]
-
-
-def idle_attention(**setting: str) -> Any:
-    """A validator for the setting with which attention has no say, and so needs no twin."""
-
-    def turn_off(cls: Any, given: dict[str, Any]) -> dict[str, Any]:
-        return given | {"attention": "none"} if setting.items() <= given.items() else given
-
-    return model_validator(mode="before")(turn_off)
 
 
 def new_attention(options: Any, activation: str = "tanh", **arguments: Any) -> layers.Attention:

@@ -46,7 +46,7 @@ class Provenance(Frozen):
     """Witnesses, which after a warm start include those of the earlier models."""
     run_folder: str
     """Relative to the folder of the versions, so that a root can move."""
-    weights: str = ""
+    weights: str
     """Their digest in that folder."""
 
     @classmethod

@@ -13,11 +13,7 @@ import pandas as pd
 import tensorflow as tf
 
 from tfattnrec.errors import InputError
-from tfattnrec.protocol import (
-    MAX_SECONDS,
-    MAX_TEXT_BYTES,
-    MAX_WIDTHS,
-)
+from tfattnrec.protocol import MAX_SECONDS, MAX_TEXT_BYTES, MAX_WIDTHS
 from tfattnrec.values import SEPARATOR, as_id, join_texts, join_values, microseconds_per_unit
 
 Time = int | float | str | datetime | np.datetime64

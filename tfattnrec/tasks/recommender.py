@@ -154,6 +154,13 @@ class Recommender(tfrs.Model):
         """D, the width of a candidate and of a history step."""
         return sum(feature.width or self.embedding_width for feature in self.embeddings.of("item"))
 
+    @property
+    def attends(self) -> bool:
+        """Whether `attention="none"` would give another model. An ablation may weigh nothing."""
+        if getattr(self.options, "attention", "none") == "none":
+            return False
+        return bool(self(self.example_inputs(), training=False, return_attention=True)[1])
+
     # For a model with a `source_kind`.
 
     def choose_sources(self, inputs: Tensors) -> tf.Tensor:

@@ -14,11 +14,7 @@ from tfattnrec.protocol import is_per_step, new_item_input
 from tfattnrec.report import Run, run_report
 from tfattnrec.schema import PADDING, UNKNOWN
 from tfattnrec.testing.batching import assert_batching_changes_nothing
-from tfattnrec.testing.checks import (
-    assert_differ,
-    assert_finite_gradients,
-    assert_same,
-)
+from tfattnrec.testing.checks import assert_differ, assert_finite_gradients, assert_same
 from tfattnrec.testing.contract import Contract
 from tfattnrec.testing.subject import Subject
 from tfattnrec.testing.synthetic import START

@@ -13,10 +13,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tfattnrec.backend import keras, tf
 from tfattnrec.protocol import WARMUP_FILE
 from tfattnrec.testing.batching import assert_batching_changes_nothing
-from tfattnrec.testing.checks import (
-    assert_every_gradient,
-    assert_same,
-)
+from tfattnrec.testing.checks import assert_every_gradient, assert_same
 from tfattnrec.testing.gpu_kernels import needs_cuda_build, without_gpu_kernel
 from tfattnrec.testing.subject import BaseSubject
 

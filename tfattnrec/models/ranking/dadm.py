@@ -68,8 +68,6 @@ class DADM(RankingModel):
         filters: int = opt.filters(32)
         window: int = opt.window(3)
 
-        _no_twin = opt.idle_attention(mixture="newest")
-
     def __init__(self, schema: Schema, **options: Any) -> None:
         super().__init__(schema, **options)
         options, count = self.options, self.options.days
@@ -89,6 +87,10 @@ class DADM(RankingModel):
         self.hidden = _per_day(count, options.state_dim, "relu")
         self.output_layer = _per_day(count, 1)
         self.mix = _Mixture(options)
+
+    @property
+    def attends(self) -> bool:
+        return self.options.mixture == "all" and super().attends
 
     def choose_sources(self, inputs: Tensors) -> tf.Tensor:
         newest = np.arange(self.options.days) == self._has_events.argmax()

@@ -66,6 +66,10 @@ class DANSER(RatingModel):
         self.tables = self.new_profiles(self.options.embedding_dim, _SPREAD)
         self.graphs = DualGraphs(schema, self.options)
 
+    @property
+    def attends(self) -> bool:
+        return self.options.graphs != "none" and super().attends
+
     def choose_sources(self, inputs: Tensors) -> tf.Tensor:
         return self.graphs.choose_friends(inputs)
 
@@ -123,6 +127,10 @@ class DANSERRanking(HistoryModel):
             schema, features, options.graph_dim, options.id_dropout, penalty, _SPREAD
         )
         self.graphs = DualGraphs(schema, options)
+
+    @property
+    def attends(self) -> bool:
+        return self.options.graphs != "none" and super().attends
 
     def choose_sources(self, inputs: Tensors) -> tf.Tensor:
         return self.graphs.choose_friends(inputs)

@@ -40,8 +40,6 @@ class GraphOptions(Settings):
     tower_units: opt.Units = Field((16, 8, 4), min_length=1, description="Of each arm's tower.")
     policy_heads: int = Field(4, gt=0, le=64, description="Their mean is the bandit's policy.")
 
-    _no_twin = opt.idle_attention(graphs="none")
-
 
 class Arms(NamedTuple):
     fused: tf.Tensor
