@@ -61,8 +61,11 @@ setup(
         "tensorflow-recommenders>=0.7.7,<0.8",
         "tensorflow-serving-api>=2.16",
         "tf-keras>=2.16,<2.22",
-        # Earlier ones draw their seeds in a way that Python 3.12 refuses.
-        *(f"{name}>=2.19; python_version >= '3.12'" for name in ("tensorflow", "tf-keras")),
+        # Before 2.19, tf-keras draws its seeds in a way that Python 3.12 refuses.
+        *(
+            f"{name}>=2.19; python_version >= '3.12'"
+            for name in ("tensorflow", "tensorflow-serving-api", "tf-keras")
+        ),
         "tqdm>=4.60",
     ],
     extras_require={
