@@ -55,7 +55,8 @@ def test_the_command_prints_a_table_and_draws_a_plot(folder, cli, tmp_path):
     arguments = ["explain", folder, "--history=1,7", "--item=5", "--plot", tmp_path / "why.png"]
     lines = cli(*arguments).stdout.splitlines()
     assert lines[0].startswith("Five (1995) scores 0.")
-    assert [line.split()[0] for line in lines[2:5]] == ["event", "Léon,", r"\x1b[31mred"]
+    table = lines[2:-2] if "only the size counts" in lines[-1] else lines[2:]
+    assert [line.split()[0] for line in table] == ["event", "Léon,", r"\x1b[31mred"]
     assert (tmp_path / "why.png").read_bytes().startswith(b"\x89PNG")
     again = cli(*arguments)
     assert (again.exit_code, "must name a new" in again.stderr) == (2, True)

@@ -24,7 +24,9 @@ class Behaviours:
     def __init__(self, schema: Schema, column: str | None) -> None:
         among = [feature for feature in schema.of("history") if feature.kind == "categorical"]
         what, hint = "categorical history feature", f"Add --history-feature {column}."
-        self._key = named_feature("behaviour", column, among, what, hint).key if column else None
+        self._key = (
+            None if column is None else named_feature("behaviour", column, among, what, hint).key
+        )
         values = len(schema.tables[self._key].counts) if self._key else 0
         self.count = 1 + min(values, MAX_BEHAVIOURS)
 

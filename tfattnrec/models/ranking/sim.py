@@ -80,9 +80,8 @@ class SIM(TimeAwareModel):
         super().__init__(schema, **options)
         column, uniform = self.options.search_by, self.options.attention == "none"
         among = [feature for feature in schema.of("item") if feature.kind == "categorical"]
-        self._by = column and opt.named_feature(
-            "search_by", column, among, "categorical item feature"
-        )
+        what = "categorical item feature"
+        self._by = None if column is None else opt.named_feature("search_by", column, among, what)
         self.find = (layers.HardSearch if self._by else layers.SoftSearch)(self.options.top_k)
         self.encode_age = layers.TimeBucketEncoding(AGE_WIDTH)
         self.heads, self.width = 1 if uniform else self.options.heads, self.item_width + AGE_WIDTH
