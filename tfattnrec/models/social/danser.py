@@ -7,7 +7,7 @@ from tfattnrec.models.ranking.history_model import Candidates, Context, HistoryM
 from tfattnrec.models.registry import register
 from tfattnrec.models.social.dual_graphs import Arms, DualGraphs, GraphOptions
 from tfattnrec.schema import PADDING, UNKNOWN, Schema
-from tfattnrec.tasks import Scores
+from tfattnrec.tasks import Recommender, Scores
 from tfattnrec.tasks.embeddings import Embeddings
 from tfattnrec.tasks.ranking import Request
 from tfattnrec.tasks.rules import Tensors
@@ -17,8 +17,21 @@ _SPREAD = 0.1
 """Of the starting vectors. The dynamic networks read their products, which must not vanish."""
 
 
+class _WithGraphs(Recommender):
+    needs = ("friends",)
+    source_kind = "friends"
+    graphs: DualGraphs
+
+    @property
+    def attends(self) -> bool:
+        return self.options.graphs != "none" and super().attends
+
+    def choose_sources(self, inputs: Tensors) -> tf.Tensor:
+        return self.graphs.choose_friends(inputs)
+
+
 @register("danser")
-class DANSER(RatingModel):
+class DANSER(_WithGraphs, RatingModel):
     """Dual graph attention networks for ratings: friends and related items, static and dynamic.
 
     Wu et al., "Dual Graph Attention Networks for Deep Latent Representation of Multifaceted Social
@@ -53,8 +66,6 @@ class DANSER(RatingModel):
           leave a small log with a graph.
     """
 
-    needs = ("friends",)
-    source_kind = "friends"
     batch_size = 512
 
     class Options(GraphOptions, RatingModel.Options):
@@ -65,13 +76,6 @@ class DANSER(RatingModel):
         super().__init__(schema, **options)
         self.tables = self.new_profiles(self.options.embedding_dim, _SPREAD)
         self.graphs = DualGraphs(schema, self.options)
-
-    @property
-    def attends(self) -> bool:
-        return self.options.graphs != "none" and super().attends
-
-    def choose_sources(self, inputs: Tensors) -> tf.Tensor:
-        return self.graphs.choose_friends(inputs)
 
     def names(self, inputs: Tensors) -> Tensors:
         return self.graphs.names(inputs, inputs["item"])
@@ -92,7 +96,7 @@ class DANSER(RatingModel):
 
 
 @register("danser")
-class DANSERRanking(HistoryModel):
+class DANSERRanking(_WithGraphs, HistoryModel):
     """DANSER's graph networks, beside the final network of the ranking models.
 
     Wu et al., "Dual Graph Attention Networks for Deep Latent Representation of Multifaceted Social
@@ -113,9 +117,6 @@ class DANSERRanking(HistoryModel):
         - The second term is ours. It gives features a way in, which the paper has none of.
     """
 
-    needs = ("friends",)
-    source_kind = "friends"
-
     class Options(GraphOptions, HistoryModel.Options):
         pass
 
@@ -127,13 +128,6 @@ class DANSERRanking(HistoryModel):
             schema, features, options.graph_dim, options.id_dropout, penalty, _SPREAD
         )
         self.graphs = DualGraphs(schema, options)
-
-    @property
-    def attends(self) -> bool:
-        return self.options.graphs != "none" and super().attends
-
-    def choose_sources(self, inputs: Tensors) -> tf.Tensor:
-        return self.graphs.choose_friends(inputs)
 
     def names(self, inputs: Tensors) -> Tensors:
         return self.graphs.names(inputs, inputs["candidates"][:, 0])
