@@ -26,6 +26,7 @@ from tfattnrec.folders import (
 )
 from tfattnrec.models.configured import resolved, untrained
 from tfattnrec.protocol import PROVENANCE_FILE
+from tfattnrec.provenance import Provenance
 from tfattnrec.schema import Schema
 from tfattnrec.tasks import Recommender
 
@@ -134,10 +135,10 @@ def behind(folder: PathLike) -> PathLike:
 
 def maker_of(version: Path) -> Path | None:
     """After the artifacts were deleted, another run may have taken the folder's name."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        record = json.loads((version / PROVENANCE_FILE).read_bytes())
-        run = version.resolve().parent / record["run_folder"]
-        return run if weights_digest(run) == record["weights"] else None
+    with suppress(OSError, InputError):
+        if made := Provenance.read(version):
+            run = version.resolve().parent / made.run_folder
+            return run if weights_digest(run) == made.weights else None
     return None
 
 

@@ -23,11 +23,11 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 
 from tfattnrec.pipeline import create_pipeline, run_locally
 from tfattnrec.pipeline.caching import training_digest
-from tfattnrec.pipeline.provenance import Provenance
 from tfattnrec.pipeline.pusher import push
 from tfattnrec.pipeline.served import identity
 from tfattnrec.pipeline.span_validator import validate
 from tfattnrec.pipeline.trainer import read_parts
+from tfattnrec.provenance import Provenance
 
 SETTINGS = FEATURES | {
     "label": "rating>=4",

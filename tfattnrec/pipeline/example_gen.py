@@ -29,7 +29,8 @@ from tfattnrec.models.configured import model_class
 from tfattnrec.pipeline.caching import Execution, Fingerprint, digest, package_digest
 from tfattnrec.pipeline.evaluator import slice_features
 from tfattnrec.pipeline.locations import mounted
-from tfattnrec.pipeline.provenance import SUMMARY_FILE, DataSummary
+from tfattnrec.pipeline.summary import SUMMARY_FILE
+from tfattnrec.provenance import DataSummary
 from tfattnrec.tasks import get_task
 
 log = logging.getLogger(__name__)

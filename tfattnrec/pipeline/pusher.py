@@ -17,8 +17,9 @@ from tfattnrec.errors import InputError, TrainingError
 from tfattnrec.folders import commit_version, newest_version, next_number, rolled_back, staging
 from tfattnrec.pipeline.evaluator import read_objections
 from tfattnrec.pipeline.locations import mounted
-from tfattnrec.pipeline.provenance import Provenance, summary_of
 from tfattnrec.pipeline.served import export_in, identity, job_of
+from tfattnrec.pipeline.summary import summary_of
+from tfattnrec.provenance import Provenance
 from tfattnrec.schema import Schema
 from tfattnrec.serving.servable import LoadError, Servable
 

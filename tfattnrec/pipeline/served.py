@@ -16,7 +16,8 @@ from tfattnrec.config import LOCATION_KEYS, Config
 from tfattnrec.folders import newest_version
 from tfattnrec.pipeline.caching import Execution, Fingerprint, digest, training_digest
 from tfattnrec.pipeline.locations import mounted
-from tfattnrec.pipeline.provenance import Job, Provenance, summary_of
+from tfattnrec.pipeline.summary import summary_of
+from tfattnrec.provenance import Job, Provenance
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,9 @@ from tfattnrec.config import AUTO, Config
 from tfattnrec.data.drift import check_drift
 from tfattnrec.data.witnesses import share_events
 from tfattnrec.errors import InputError
-from tfattnrec.pipeline.provenance import DataSummary, Provenance, summary_of
 from tfattnrec.pipeline.served import export_in
+from tfattnrec.pipeline.summary import summary_of
+from tfattnrec.provenance import DataSummary, Provenance
 
 _AFRESH = "If that is meant, set pipeline.afresh, which disregards the served model."
 

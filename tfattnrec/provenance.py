@@ -4,16 +4,11 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
-from tfx.types.standard_artifacts import Examples
 
 from tfattnrec.data.profiles import Profile
 from tfattnrec.errors import InputError
-from tfattnrec.pipeline.locations import mounted
 from tfattnrec.protocol import PROVENANCE_FILE
 from tfattnrec.schema import Columns, Feature, Frozen, Witnesses
-
-SUMMARY_FILE = "summary.json"
-"""Beside the splits of ExampleGen's `examples`."""
 
 
 class DataSummary(Frozen):
@@ -25,10 +20,6 @@ class DataSummary(Frozen):
     witnesses: Witnesses
     newest_time: int
     late_time: int
-
-
-def summary_of(examples: Examples) -> DataSummary:
-    return DataSummary.model_validate_json((mounted(examples.uri) / SUMMARY_FILE).read_bytes())
 
 
 class Job(Frozen):
