@@ -11,6 +11,7 @@ case ${1:-} in
   3.*-newest) resolution=highest ;;
   *) fail "name a Python and an end, as in 3.12-oldest or 3.13-newest." ;;
 esac
+get_uv
 python=$(python_for "${1%-*}") || fail "install Python ${1%-*} with its headers."
 venv=.tools/core-$1
 shift

@@ -1,15 +1,16 @@
-# Sourced from the top of the checkout. Gives `$uv`, and `python_for VERSION`, which finds or gets a Python.
+# Sourced from the top of the checkout. After `get_uv`, `$uv` runs and `python_for VERSION` finds or gets a Python.
 
 say() { echo "setup: $*" >&2; }
 fail() { say "$*"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
 uv=.tools/uv/bin/uv
-if [ ! -x $uv ]; then
+get_uv() {
+  [ ! -x $uv ] || return 0
   python3 -m venv .tools/uv ||
     fail "install Python 3 with its venv module (apt install python3-venv)."
   .tools/uv/bin/pip install --quiet uv==0.13.15
-fi
+}
 export UV_SYSTEM_CERTS=true UV_PYTHON_INSTALL_DIR=$PWD/.tools/python
 
 # Prints the first argument that is Python $1 and has the headers that building from source needs.

@@ -10,6 +10,7 @@ source scripts/pythons.sh
 have "${CXX:-g++}" ||
   fail "one of TFX's dependencies builds from source. Install a C++ compiler (apt install g++)."
 
+get_uv
 glibc=$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)
 if printf '2.39\n%s\n' "$glibc" | sort --version-sort --check=quiet && python=$(python_for 3.13); then
   tfx=1.21
