@@ -19,8 +19,8 @@ demo: setup
 	@$(BIN)/tfattnrec demo --root runs/demo
 
 docs: setup
-	$(BIN)/python scripts/model_pages.py
-	$(BIN)/python scripts/configuration_page.py
+	$(BIN)/python -m scripts.model_pages
+	$(BIN)/python -m scripts.configuration_page
 
 site: .tools/docs/installed
 	.tools/docs/bin/mkdocs build

@@ -86,7 +86,7 @@ def by_task(defaults: dict[str, Any]) -> str:
 
 def meaning(field: FieldInfo) -> str:
     words = [field.description]
-    if get_origin(field.annotation) is Literal:
+    if get_origin(field.annotation) is Literal and len(get_args(field.annotation)) > 1:
         words.append(f"One of {', '.join(map(shown, get_args(field.annotation)))}.")
     words += [f"At most {each.le:,}." for each in field.metadata if getattr(each, "le", 0) > 1]
     return " ".join(words)

@@ -1,13 +1,13 @@
 """Writes docs/models/NAME.md for each model, from its docstring and its options: `make docs`."""
 
 import inspect
-import json
 import re
 import textwrap
 import typing
 from pathlib import Path
 
 import tfattnrec as ta
+from scripts.configuration_page import meaning, shown, table
 from tfattnrec.tasks import Recommender
 from tfattnrec.tasks.ranking import RankingModel
 from tfattnrec.tasks.text import ClassificationModel, RatingModel, TaggingModel, TextModel
@@ -124,20 +124,15 @@ def options(model: type[Recommender]) -> str:
     common = BASES.get(model.task_name, TextModel).Options.model_fields
     if issubclass(model, TextModel):
         common = common | TextOptions.model_fields
-    lines = ["| Option | Default | Meaning |", "|---|---|---|"]
-    for name, field in model.Options.model_fields.items():
-        if name in common and field.default == common[name].default:
-            continue
-        meaning = field.description
-        if typing.get_origin(field.annotation) is typing.Literal and field.default:
-            meaning += f" One of {', '.join(f'`{v}`' for v in typing.get_args(field.annotation))}."
-        default = json.dumps(field.default).replace('"', "")
-        lines.append(f"| `{name}` | `{default}` | {meaning} |")
+    rows = [
+        [f"`{name}`", shown(field.default), meaning(field)]
+        for name, field in model.Options.model_fields.items()
+        if name not in common or field.default != common[name].default
+    ]
     if "batch_size" in vars(model):
-        lines.append(f"| `batch_size` | `{model.batch_size}` | A setting, beside the options. |")
-    return "\n".join(
-        [*lines, "", "It also has the [common options](../configuration.md#model-options)."]
-    )
+        rows.append(["`batch_size`", shown(model.batch_size), "A setting, beside the options."])
+    others = "It also has the [common options](../configuration.md#model-options)."
+    return f"{table(['Option', 'Default', 'Meaning'], rows)}\n\n{others}"
 
 
 def example(model: type[Recommender]) -> str:

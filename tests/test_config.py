@@ -1,9 +1,9 @@
-import runpy
 from pathlib import Path
 
 import pytest
 
 import tfattnrec as ta
+from scripts import configuration_page
 from tfattnrec.cli.options import to_config
 from tfattnrec.config import FeatureConfig
 from tfattnrec.models.configured import model_class
@@ -72,7 +72,6 @@ def test_a_blank_label_is_not_no_label(tmp_path):
 
 def test_the_reference_is_current_and_has_every_setting():
     page = (REPOSITORY / "docs/configuration.md").read_text()
-    written = runpy.run_path(str(REPOSITORY / "scripts/configuration_page.py"))["page"]()
-    assert page == written, "Run `make docs`."
+    assert page == configuration_page.page(), "Run `make docs`."
     keys = ta.Config.model_fields.keys() - {"pipeline"}
     assert [key for key in keys if f"`{key}`" not in page] == []

@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import shlex
 import textwrap
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from scripts import model_pages
 from tfattnrec.serving import Server
 from tfattnrec.testing import (
     synthetic_friends,
@@ -144,7 +144,7 @@ def test_links_between_pages_lead_somewhere():
 
 
 def test_the_models_pages_are_current_and_listed():
-    pages = runpy.run_path(str(REPOSITORY / "scripts/model_pages.py"))["pages"]()
+    pages = model_pages.pages()
     index = REPOSITORY / "docs/models/README.md"
     assert set(index.parent.iterdir()) == {index, *pages}
     for path, text in pages.items():
