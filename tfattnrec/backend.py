@@ -1,15 +1,18 @@
 """The one place that imports Keras and TFRS, and that touches a private TensorFlow API."""
 
-import gc
 import re
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
 import tf_keras as keras
 from tensorflow.python.autograph.core import config as autograph
 from tensorflow.python.framework.ops import gradient_registry
+
+__all__ = ["keras", "precision", "serializable", "tf", "tfrs"]
 
 # Older TensorFlows rewrite Keras' own source on a first fit, which takes half a minute. Our code
 # never branches on a tensor, so it needs no rewriting either. Users' code is still converted.
@@ -34,24 +37,37 @@ def precision(policy: str) -> Iterator[None]:
         keras.mixed_precision.set_global_policy(before)
 
 
-@contextmanager
-def releasing_graphs() -> Iterator[None]:
-    """Frees the graphs traced in here, with their weights. None may be differentiated afterwards.
+def tie_gradients_to_graph() -> None:
+    """The custom gradients in the graph that is being traced then last only as long as it does.
 
-    TensorFlow registers each use of a custom gradient for good, and that holds on to its graph.
+    TensorFlow registers each use of one for good, and that keeps its graph and all the weights.
     """
-    registry = gradient_registry._registry
-    before = set(registry)
-    try:
-        yield
-    finally:
-        for name in registry.keys() - before:
-            if name.startswith("CustomGradient-"):
-                del registry[name]
-        gc.collect()
+    if tf.executing_eagerly():
+        return
+    for op in tf.compat.v1.get_default_graph().get_operations():
+        name = op.node_def.attr["_gradient_op_type"].s.decode() if op.type == "IdentityN" else ""
+        # An imported graph may name a gradient of another process, or one that is tied already.
+        entry = gradient_registry._registry.get(name)
+        if entry and name.startswith("CustomGradient-") and "is_tied" not in entry:
+            op.own_gradient = entry["type"]
+            entry.update(type=_weakly(op.own_gradient), is_tied=True)
 
 
-__all__ = ["keras", "precision", "releasing_graphs", "serializable", "tf", "tfrs"]
+def _weakly(gradient: Callable[..., Any]) -> Callable[..., Any]:
+    """A SavedModel traces its gradients, and cannot trace a `weakref.proxy`."""
+    reference: Any = weakref.ref(gradient)
+    return lambda op, *up: reference()(op, *up)
+
+
+def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `tf.custom_gradient`, but a graph that uses it can be freed."""
+
+    def call(*arguments: Any) -> Any:
+        results = tf.custom_gradient(function)(*arguments)
+        tie_gradients_to_graph()
+        return results
+
+    return call
 
 
 @contextmanager

@@ -11,7 +11,6 @@ from pydantic import Field
 
 from tfattnrec import runs
 from tfattnrec.assessment import describe
-from tfattnrec.backend import releasing_graphs
 from tfattnrec.config import Config, Settings
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.tables import Source
@@ -127,7 +126,6 @@ def _train(trials: dict[str, list[Trial]], parts: Sequence[Samples]) -> None:
             raise TrainingError(f"{name}: {error} The finished runs are kept.") from None
 
 
-@releasing_graphs()
 def _baselines(
     task: Task, model: Recommender, parts: Sequence[Samples], metric: str
 ) -> list[Contender]:

@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 
 from tfattnrec import runs, training
-from tfattnrec.backend import releasing_graphs
 from tfattnrec.config import TRAINING_KEYS, Config
 from tfattnrec.data.samples import Samples
 from tfattnrec.experiments.folder import digest
@@ -43,7 +42,6 @@ class Trial:
     def is_done(self) -> bool:
         return (self.folder / runs.MARKER).exists()
 
-    @releasing_graphs()
     def train(self, parts: Sequence[Samples], timed: bool) -> None:
         trained = training.train(self.config, parts)
         model = trained.model

@@ -11,7 +11,6 @@ import pandas as pd
 from pydantic import Field
 
 from tfattnrec import runs, training
-from tfattnrec.backend import releasing_graphs
 from tfattnrec.config import LOCATION_KEYS, Config, Settings
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.tables import Source
@@ -126,7 +125,6 @@ def tune(
     return Tuning(folder.path / runs.CONFIG, best, metric, table.astype({metric: float}))
 
 
-@releasing_graphs()
 def _trial(config: Config, parts: Sequence[Samples]) -> Metrics:
     """There are no metrics if the options do not go together, or if training diverges."""
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tfattnrec.backend import serializable, tf
+from tfattnrec.backend import custom_gradient, serializable, tf
 from tfattnrec.layers import replicas
 from tfattnrec.layers.base import Layer
 
@@ -95,7 +95,7 @@ def _on_own_rows(x: tf.Tensor, alpha: tf.Tensor, epsilon: float) -> tuple[tf.Ten
     units = x.shape[-1]
     image = [1, -1, 1, units]
 
-    @tf.custom_gradient
+    @custom_gradient
     def dice(x: tf.Tensor, alpha: tf.Tensor) -> tuple[tuple[tf.Tensor, ...], Gradient]:
         zeros = tf.zeros_like(alpha)
         common = {"x": tf.reshape(x, image), "epsilon": epsilon, "is_training": True}

@@ -13,7 +13,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tfattnrec.backend import tf
+from tfattnrec.backend import custom_gradient, tf
 from tfattnrec.layers.dice import column_sums
 
 
@@ -96,7 +96,7 @@ def run(weights: Weights, inputs: Sequence[tf.Tensor], sizes: tf.Tensor) -> tf.T
 
         return _loop(advance, lambda turn: turn < tf.size(sizes), 0, start, empty)[-1]
 
-    @tf.custom_gradient
+    @custom_gradient
     def states(weights: Weights, inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, Any]:
         (outputs, own_turns), graph = forwards(weights, inputs), tf.compat.v1.get_default_graph()
 

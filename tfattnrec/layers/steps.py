@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfattnrec.backend import tf
+from tfattnrec.backend import custom_gradient, tf
 
 _BLOCK = 32
 
@@ -224,7 +224,7 @@ def take(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     if not values.dtype.is_floating:
         return tf.gather(values, rows)
 
-    @tf.custom_gradient
+    @custom_gradient
     def gather(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         count = tf.shape(values)[0]
         return tf.gather(values, rows), lambda up: tf.math.unsorted_segment_sum(up, rows, count)
@@ -244,7 +244,7 @@ def _mask_of(positions: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
 def _add_up(values: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     """TensorFlow's own gradient makes two more passes, to handle negative rows."""
 
-    @tf.custom_gradient
+    @custom_gradient
     def add_up(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         return tf.math.unsorted_segment_sum(values, rows, count), lambda up: tf.gather(up, rows)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 import numpy as np
 from pydantic import Field
 
-from tfattnrec.backend import keras, precision, tf, tfrs
+from tfattnrec.backend import keras, precision, tf, tfrs, tie_gradients_to_graph
 from tfattnrec.config import Settings
 from tfattnrec.data.samples import Samples
 from tfattnrec.data.vectors import Vectors
@@ -326,6 +326,7 @@ class Recommender(tfrs.Model):
             total = replicas.share_of_mean(losses) + penalty / replicas.count()
             total = tf.debugging.check_numerics(total, NOT_FINITE)
         self.optimizer.minimize(total, self.trainable_variables, tape=tape)
+        tie_gradients_to_graph()  # The optimizer's sum over the replicas has one.
         return self._logs(losses, penalty)
 
     def test_step(self, data: Any) -> dict[str, tf.Tensor]:

@@ -10,7 +10,7 @@ import pytest
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
-from tfattnrec.backend import keras, releasing_graphs, tf
+from tfattnrec.backend import keras, tf
 from tfattnrec.protocol import WARMUP_FILE
 from tfattnrec.testing.batching import assert_batching_changes_nothing
 from tfattnrec.testing.checks import assert_every_gradient, assert_same
@@ -30,9 +30,8 @@ class Contract:
     def subject(
         cls, model_name: str, tmp_path_factory: pytest.TempPathFactory
     ) -> Iterator[BaseSubject]:
-        with releasing_graphs():
-            yield cls.subject_type(model_name, cls.task, tmp_path_factory.mktemp(model_name))
-            keras.backend.clear_session()
+        yield cls.subject_type(model_name, cls.task, tmp_path_factory.mktemp(model_name))
+        keras.backend.clear_session()
 
     @pytest.fixture
     def served(self, subject: BaseSubject) -> BaseSubject:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from tfattnrec.backend import tf
+from tfattnrec.backend import custom_gradient, tf
 from tfattnrec.schema import Schema
 from tfattnrec.tasks.candidates import CandidateModel
 from tfattnrec.tasks.recommender import Recommender
@@ -96,7 +96,7 @@ def _cross_entropy(columns: tf.Tensor, queries: tf.Tensor, items: tf.Tensor) -> 
     TensorFlow's fused kernel takes five times as long on a CPU as its plain softmax.
     """
 
-    @tf.custom_gradient
+    @custom_gradient
     def losses(queries: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
         shares = tf.nn.softmax(tf.matmul(queries, items, transpose_b=True))
 
