@@ -1,6 +1,5 @@
 """Training a model on samples, for the estimator and the TFX Trainer alike."""
 
-import gc
 import logging
 import math
 import time
@@ -96,7 +95,6 @@ def fit(
     checkpoints: Path | None = None,
 ) -> Fitted:
     """Train until the validation part stops improving, and keep the epoch that is best on it."""
-    gc.collect()  # A dropped model's tables hang in the cycles of its graphs.
     model_type = model_class(config)
     if config.training_seed is not None:
         training = training.with_seed(config.training_seed)

@@ -1,5 +1,6 @@
 """One training of a comparison: a run folder that also holds what the verdicts are made from."""
 
+import gc
 import json
 import statistics
 import time
@@ -43,6 +44,7 @@ class Trial:
         return (self.folder / runs.MARKER).exists()
 
     def train(self, parts: Sequence[Samples], timed: bool) -> None:
+        gc.collect()  # The last model's tables hang in the cycles of its graphs.
         trained = training.train(self.config, parts)
         model = trained.model
         costs = {

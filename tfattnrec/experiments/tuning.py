@@ -1,5 +1,6 @@
 """A search for a model's best options, which never sees the test part."""
 
+import gc
 import json
 import logging
 from collections.abc import Mapping, Sequence
@@ -127,6 +128,7 @@ def tune(
 
 def _trial(config: Config, parts: Sequence[Samples]) -> Metrics:
     """There are no metrics if the options do not go together, or if training diverges."""
+    gc.collect()  # The last model's tables hang in the cycles of its graphs.
     try:
         return _validated(
             training.fit(config, parts[0].with_seed(config.seed), parts[1]).model, parts[1]

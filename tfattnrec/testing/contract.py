@@ -1,5 +1,6 @@
 """What must hold for every model of every task, with its default options."""
 
+import gc
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,6 +31,7 @@ class Contract:
     def subject(
         cls, model_name: str, tmp_path_factory: pytest.TempPathFactory
     ) -> Iterator[BaseSubject]:
+        gc.collect()  # The last model's tables hang in the cycles of its graphs.
         yield cls.subject_type(model_name, cls.task, tmp_path_factory.mktemp(model_name))
         keras.backend.clear_session()
 
