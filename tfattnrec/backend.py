@@ -42,21 +42,21 @@ def tie_gradients_to_graph() -> None:
 
     TensorFlow registers each use of one for good, and that keeps its graph and all the weights.
     """
-    if tf.executing_eagerly():
-        return
-    for op in tf.compat.v1.get_default_graph().get_operations():
-        name = op.node_def.attr["_gradient_op_type"].s.decode() if op.type == "IdentityN" else ""
-        # An imported graph may name a gradient of another process, or one that is tied already.
-        entry = gradient_registry._registry.get(name)
-        if entry and name.startswith("CustomGradient-") and "is_tied" not in entry:
-            op.own_gradient = entry["type"]
-            entry.update(type=_weakly(op.own_gradient), is_tied=True)
+    if not tf.executing_eagerly():
+        for op in tf.compat.v1.get_default_graph().get_operations():
+            if op.type == "IdentityN":
+                _tie_gradient_to(op)
 
 
-def _weakly(gradient: Callable[..., Any]) -> Callable[..., Any]:
-    """A SavedModel traces its gradients, and cannot trace a `weakref.proxy`."""
-    reference: Any = weakref.ref(gradient)
-    return lambda op, *up: reference()(op, *up)
+def _tie_gradient_to(op: tf.Operation) -> None:
+    name = op.node_def.attr["_gradient_op_type"].s.decode()
+    # An imported graph may name a gradient of another process, or one that is tied already.
+    entry = gradient_registry._registry.get(name)
+    if entry and name.startswith("CustomGradient-") and "is_tied" not in entry:
+        op.own_gradient = entry["type"]
+        # A SavedModel traces its gradients, and cannot trace a `weakref.proxy`.
+        reference: Any = weakref.ref(op.own_gradient)
+        entry.update(type=lambda op, *up: reference()(op, *up), is_tied=True)
 
 
 def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,7 +64,8 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*arguments: Any) -> Any:
         results = tf.custom_gradient(function)(*arguments)
-        tie_gradients_to_graph()
+        if not tf.executing_eagerly():
+            _tie_gradient_to(tf.nest.flatten(results)[0].op)
         return results
 
     return call
